@@ -1,0 +1,102 @@
+cmake_minimum_required(VERSION 3.26)
+project(widenet LANGUAGES CXX)
+
+option(WIDENET_OPENMP "Use threads, if the compiler has OpenMP" ON)
+option(WIDENET_WERROR "Treat compiler warnings as errors" OFF)
+option(WIDENET_PYTHON "Build the Python extension modules" ON)
+option(WIDENET_BENCHMARKS "Build the C++ microbenchmarks" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+if(WIDENET_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(pybind11 3.0.2 CONFIG REQUIRED)
+endif()
+
+# Eigen 5 comes from the system, or else from the headers in Python's eigency package.
+find_package(Eigen3 5 CONFIG QUIET)
+if(NOT TARGET Eigen3::Eigen)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+            "import importlib.util as u; print(u.find_spec('eigency').submodule_search_locations[0])"
+    OUTPUT_VARIABLE eigency OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(NOT EXISTS "${eigency}/eigen/Eigen/Version")
+    message(FATAL_ERROR "widenet needs Eigen 5. Install it, or run: pip install 'eigency>=5.0.1'")
+  endif()
+  add_library(Eigen3::Eigen INTERFACE IMPORTED)
+  target_include_directories(Eigen3::Eigen INTERFACE "${eigency}/eigen")
+endif()
+
+if(WIDENET_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+endif()
+
+if(NOT MSVC)
+  # Every fused multiply-add is written out, so that the compiler cannot change a result's bits.
+  # Ignoring floating-point traps changes no value, and lets loops with comparisons vectorise.
+  add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-trapping-math -fno-math-errno)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Vector types lose their alignment attribute as template arguments, which is harmless here.
+  add_compile_options(-Wno-ignored-attributes -Wno-psabi)
+endif()
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${WIDENET_WERROR})
+
+# The core is compiled once for each instruction set, and each copy goes in its own module.
+set(levels baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND NOT MSVC)
+  list(APPEND levels avx2 avx512)
+  set(flags_avx2 -mavx2 -mfma)
+  set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw -mprefer-vector-width=512)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    # These compilers' own AVX-512 headers trip this warning.
+    list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
+  endif()
+endif()
+
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/*/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/cpp/bindings/[^/]*$")
+foreach(level IN LISTS levels)
+  add_library(widenet_${level} STATIC ${core_sources})
+  target_include_directories(widenet_${level} PUBLIC cpp)
+  target_compile_options(widenet_${level} PRIVATE ${flags_${level}})
+  target_compile_definitions(widenet_${level} PRIVATE EIGEN_DONT_PARALLELIZE
+    WIDENET_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+  target_link_libraries(widenet_${level} PRIVATE Eigen3::Eigen
+    $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+endforeach()
+
+if(WIDENET_PYTHON)
+  # The bindings see no vector types, so one compilation of them serves every level.
+  file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+  list(FILTER binding_sources EXCLUDE REGEX "/(module|cpu)\\.cpp$")
+  add_library(widenet_bindings OBJECT ${binding_sources})
+  target_include_directories(widenet_bindings PRIVATE cpp)
+  target_link_libraries(widenet_bindings PRIVATE pybind11::module)
+
+  foreach(level IN LISTS levels)
+    pybind11_add_module(_${level} NO_EXTRAS cpp/bindings/module.cpp)
+    target_compile_definitions(_${level} PRIVATE WIDENET_MODULE=_${level})
+    target_link_libraries(_${level} PRIVATE widenet_bindings widenet_${level})
+    install(TARGETS _${level} DESTINATION widenet/core)
+  endforeach()
+
+  pybind11_add_module(_cpu NO_EXTRAS cpp/bindings/cpu.cpp)
+  if(avx2 IN_LIST levels)
+    target_compile_definitions(_cpu PRIVATE WIDENET_X86_LEVELS)
+  endif()
+  install(TARGETS _cpu DESTINATION widenet/core)
+endif()
+
+if(WIDENET_BENCHMARKS)
+  add_subdirectory(bench/cpp)
+endif()

@@ -1,0 +1,6 @@
+find_package(benchmark REQUIRED)
+foreach(level IN LISTS levels)
+  add_executable(bench_${level} core.cpp)
+  target_compile_options(bench_${level} PRIVATE ${flags_${level}})
+  target_link_libraries(bench_${level} PRIVATE widenet_${level} Eigen3::Eigen benchmark::benchmark)
+endforeach()

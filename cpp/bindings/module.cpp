@@ -1,0 +1,8 @@
+// Compiled once for each instruction set, under that set's module name.
+#include "bindings/common.hpp"
+
+PYBIND11_MODULE(WIDENET_MODULE, module) {
+  widenet::bindings::register_runtime(module);
+  widenet::bindings::register_networks(module);
+  widenet::bindings::register_towers(module);
+}

@@ -1,0 +1,81 @@
+#include "bindings/common.hpp"
+#include "kernels/layers.hpp"
+#include "runtime/points.hpp"
+
+namespace widenet::bindings {
+namespace {
+
+template <class T>
+std::vector<T> to_vector(const Contiguous<T>& array) {
+  return {array.data(), array.data() + array.size()};
+}
+
+template <class T>
+py::array_t<T> to_array(const std::vector<T>& values) {
+  return py::array_t<T>(std::ssize(values), values.data());
+}
+
+void evaluate(const Evaluator& evaluator, const py::array& points, py::array& out) {
+  const MatrixView x = view(points);
+  if (x.cols != evaluator.inputs) throw py::value_error("the points have the wrong width");
+  contiguous_data(out, evaluator.dtype, x.rows * evaluator.outputs);
+  void* const results = out.mutable_data();
+  const auto work = [&] { evaluator.evaluate(x, results); };
+  without_gil(std::ref(work));
+}
+
+std::shared_ptr<Layer> dense_layer(const py::array& weight, const py::array& bias,
+                                   const std::string& activation, const py::dtype& dtype) {
+  return result_without_gil([&, w = view(weight), b = view(bias), type = dtype_of(dtype)] {
+    return make_layer(w, b, activation, type);
+  });
+}
+
+std::shared_ptr<Layer> sparse_layer(Index inputs, const Contiguous<std::int64_t>& starts,
+                                    const Contiguous<std::int32_t>& columns,
+                                    const Contiguous<double>& values, const py::array& bias,
+                                    const std::string& activation, const py::dtype& dtype) {
+  return make_layer(SparseMatrix{inputs, to_vector(starts), to_vector(columns), to_vector(values)},
+                    view(bias), activation, dtype_of(dtype));
+}
+
+py::object weight(const Layer& layer) {
+  if (const SparseMatrix* sparse = layer.sparse_weight()) {
+    return py::make_tuple(to_array(sparse->values), to_array(sparse->columns),
+                          to_array(sparse->starts));
+  }
+  py::array matrix(numpy_dtype(layer.dtype), std::vector{layer.outputs, layer.inputs});
+  without_gil([&, out = matrix.mutable_data()] { layer.copy_weight(out); });
+  return matrix;
+}
+
+py::array bias(const Layer& layer) {
+  py::array vector(numpy_dtype(layer.dtype), std::vector{layer.outputs});
+  layer.copy_bias(vector.mutable_data());
+  return vector;
+}
+
+}  // namespace
+
+void register_networks(py::module_& module) {
+  py::classh<Evaluator>(module, "Evaluator").def("evaluate", evaluate);
+  py::classh<Network, Evaluator>(module, "Network")
+      .def(
+          "jacobian",
+          [](const Network& network) {
+            return result_without_gil([&] { return network.jacobian(); });
+          },
+          py::keep_alive<0, 1>());
+  py::classh<Layer>(module, "Layer").def("weight", weight).def("bias", bias);
+
+  module.attr("ACTIVATIONS") = py::tuple(py::cast(activation_names()));
+  module.def("dense_layer", dense_layer);
+  module.def("sparse_layer", sparse_layer);
+  module.def("network", make_network);
+  module.def("first_outside", [](const py::array& points, const std::vector<double>& low,
+                                 const std::vector<double>& high) {
+    return result_without_gil([&, x = view(points)] { return first_outside(x, low, high); });
+  });
+}
+
+}  // namespace widenet::bindings

@@ -1,0 +1,100 @@
+#include "kernels/activation_kernels.hpp"
+
+#include <stdexcept>
+#include <string>
+
+#include "kernels/activations.hpp"
+#include "kernels/layers.hpp"
+
+namespace widenet {
+namespace {
+
+template <class T, class Function, bool Slope>
+void map(const T* from, T* to, Index count) {
+  in_groups<kInterleave>(ceil_div(count, kLanes<T>), [&](Index vector, auto parts) {
+    const auto z = Pack<T, parts>::load(from + vector * kLanes<T>);
+    (Slope ? Function::slope(z) : Function::value(z)).store(to + vector * kLanes<T>);
+  });
+}
+
+// Each row has one running vector however many rows share the loop, so its bits are its own.
+template <class T, class Function>
+void dot(Rows<const T> z, const T* weights, Index count, T start, Rows<T> sums) {
+  in_groups<kInterleave>(z.count, [&](Index row, auto parts) {
+    using P = Pack<T, parts>;
+    P sum = 0;
+    for (Index j = 0; j < count; j += kLanes<T>) {
+      P hidden = Function::value(P::load(z[row] + j, z.stride));
+      // Lanes past the end may hold infinity, which a zero weight would turn into NaN.
+      if (count - j < kLanes<T>) [[unlikely]] {
+        hidden = hidden & P::first_lanes(count - j);
+      }
+      sum = madd(hidden, P::load(weights + j, 0), sum);
+    }
+    WIDENET_UNROLL
+    for (int i = 0; i < P::kParts; ++i) sums[row + i][0] = start + simd::predux(sum.part[i]);
+  });
+}
+
+template <class T>
+void softmax(T* z, Index width) {
+  using P = Pack<T>;
+  const T largest = *std::max_element(z, z + width);
+  double total = 0;
+  for (Index j = 0; j < width; j += kLanes<T>) {
+    const Index count = std::min(kLanes<T>, width - j);
+    const P logit = P::load(z + j);
+    const P shifted = logit - P(largest);
+    // The rounding error of that subtraction would cost the small probabilities several digits.
+    const P moved = shifted - logit;
+    const P lost = (logit - (shifted - moved)) - (P(largest) + moved);
+    const P power = exponential(shifted);
+    T powers[kLanes<T>];
+    madd(power, lost & (P(0) < power), power).store(powers);
+    for (Index i = 0; i < count; ++i) total += z[j + i] = powers[i];
+  }
+  for (Index j = 0; j < width; ++j) z[j] = static_cast<T>(z[j] / total);
+}
+
+template <class T, class... Functions>
+constexpr auto compile(std::tuple<Functions...>) {
+  return std::array{Activation<T>{Functions::name, map<T, Functions, false>,
+                                  map<T, Functions, true>, dot<T, Functions>}...,
+                    Activation<T>{"softmax", nullptr, nullptr, nullptr}};
+}
+
+template <class T>
+constexpr auto kActivations = compile<T>(ElementwiseActivations{});
+
+}  // namespace
+
+template <class T>
+const Activation<T>& Activation<T>::named(std::string_view name) {
+  for (const auto& activation : kActivations<T>) {
+    if (activation.name == name) return activation;
+  }
+  throw std::invalid_argument("unknown activation " + std::string(name));
+}
+
+template <class T>
+void Activation<T>::apply(Rows<T> z, Index width) const {
+  if (is_identity() || width == 0) return;
+  if (is_softmax()) {
+    for (Index row = 0; row < z.count; ++row) softmax(z[row], width);
+  } else if (z.stride <= round_up(width, kLanes<T>)) {
+    value(z.data, z.data, z.count * z.stride);
+  } else {
+    for (Index row = 0; row < z.count; ++row) value(z[row], z[row], width);
+  }
+}
+
+template struct Activation<float>;
+template struct Activation<double>;
+
+std::vector<std::string> activation_names() {
+  std::vector<std::string> names;
+  for (const auto& activation : kActivations<double>) names.emplace_back(activation.name);
+  return names;
+}
+
+}  // namespace widenet

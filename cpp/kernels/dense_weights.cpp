@@ -1,0 +1,226 @@
+// The two dense layouts and their matrix products.
+#include "kernels/pack.hpp"
+#include "kernels/weights.hpp"
+#include "runtime/parallel.hpp"
+
+namespace widenet {
+namespace {
+
+// A float32 sum of this many equal terms still keeps about five digits.
+constexpr Index kPanelRun = 1024;
+// A block of weights shares the second-level cache with the points that stream past it.
+constexpr Index kBlockBytes = 256 * 1024;
+// The most vectors that a block adds to one row, so that a tile's rows stay in first-level cache.
+constexpr Index kBlockVectors = 64;
+
+double nanoseconds(Index vector_operations) { return static_cast<double>(vector_operations) / 6; }
+
+// Panels of a few vectors of outputs. In a panel, the weights from one input are adjacent.
+template <class T>
+class PanelWeights final : public Weights<T> {
+  static constexpr Index kPanel = kTileVectors * kLanes<T>;
+  using Weights<T>::shape;
+
+ public:
+  explicit PanelWeights(const MatrixView& matrix)
+      : Weights<T>(plan(matrix.cols, matrix.rows)), panels_(shape.stride * shape.inputs) {
+    const MatrixView by_input = matrix.transposed();
+    for_each_panel([&](Range outputs, T* panel, Index width) {
+      by_input.copy({0, shape.inputs}, outputs, panel, width);
+    });
+  }
+
+  void copy(T* out) const override {
+    for_each_panel([&](Range outputs, const T* panel, Index width) {
+      MatrixView::row_major(panel, shape.inputs, width)
+          .transposed()
+          .copy({0, outputs.count}, {0, shape.inputs}, out + outputs.first * shape.inputs,
+                shape.inputs);
+    });
+  }
+
+  void multiply(Rows<const T> x, Range outputs, Range inputs, const T* start,
+                Rows<T> z) const override {
+    const Index vectors = ceil_div(outputs.count, kLanes<T>);
+    const Index whole = vectors / kTileVectors;
+    const Index done = whole * kPanel;
+    if (whole > 0) multiply_panels<kTileVectors>(x, outputs.first, whole, inputs, start, z);
+    with_constant<kTileVectors - 1>(vectors % kTileVectors, [&](auto last_vectors) {
+      multiply_panels<last_vectors>(x, outputs.first + done, 1, inputs,
+                                    start ? start + done : nullptr, z.from_column(done));
+    });
+  }
+
+ private:
+  static typename Weights<T>::Shape plan(Index inputs, Index outputs) {
+    const Index stride = round_up(outputs, kLanes<T>);
+    const Index panel_bytes = std::clamp<Index>(inputs, 1, kPanelRun) * kPanel * Index{sizeof(T)};
+    const Index panels =
+        std::clamp<Index>(kBlockBytes / panel_bytes, 1, kBlockVectors / kTileVectors);
+    return {Weights<T>::Layout::panels,
+            inputs,
+            outputs,
+            stride,
+            panels * kPanel,
+            kPanelRun,
+            nanoseconds((inputs + 4) * (stride / kLanes<T>))};
+  }
+
+  template <class Body>
+  void for_each_panel(Body&& body) const {
+    const auto cost = static_cast<double>(kPanel * shape.inputs);
+    parallel_ranges(ceil_div(shape.outputs, kPanel), cost, [&](Range panels) {
+      for (Index p = panels.first; p < panels.first + panels.count; ++p) {
+        const Range outputs = Range{0, shape.outputs}.piece(p, kPanel);
+        body(outputs, panels_.data() + outputs.first * shape.inputs,
+             round_up(outputs.count, kLanes<T>));
+      }
+    });
+  }
+
+  template <int Vectors>
+  void multiply_panels(Rows<const T> x, Index first_output, Index panels, Range inputs,
+                       const T* start, Rows<T> z) const {
+    const T* weights =
+        panels_.data() + first_output * shape.inputs + inputs.first * Vectors * kLanes<T>;
+    const auto tiles = [&](auto points, Range rows) {
+      multiply_tiles<points, Vectors>(x.slice(rows), weights, panels, kPanel * shape.inputs,
+                                      inputs.count, start, z.slice(rows));
+    };
+    const Index spare = x.count % kTilePoints;
+    if (x.count > spare) tiles(std::integral_constant<int, kTilePoints>{}, {0, x.count - spare});
+    with_constant<kTilePoints - 1>(spare,
+                                   [&](auto points) { tiles(points, {x.count - spare, spare}); });
+  }
+
+  // The innermost loop of the library: Points x Vectors sums stay in registers throughout.
+  template <int Points, int Vectors>
+  EIGEN_DONT_INLINE static void multiply_tiles(Rows<const T> x, const T* weights, Index panels,
+                                               Index panel_stride, Index inputs, const T* start,
+                                               Rows<T> z) {
+    using P = Pack<T, Vectors>;
+    constexpr Index width = Vectors * kLanes<T>;
+    for (Index row = 0; row < x.count; row += Points) {
+      for (Index panel = 0; panel < panels; ++panel) {
+        const P first = start ? P::load(start + panel * width) : P(0);
+        P sums[Points];
+        WIDENET_UNROLL
+        for (int p = 0; p < Points; ++p) sums[p] = first;
+        const T* w = weights + panel * panel_stride;
+        for (Index k = 0; k < inputs; ++k, w += width) {
+          const P column = P::load(w);
+          WIDENET_UNROLL
+          for (int p = 0; p < Points; ++p) sums[p] = madd(column, P(x[row + p][k]), sums[p]);
+        }
+        WIDENET_UNROLL
+        for (int p = 0; p < Points; ++p) sums[p].store(z[row + p] + panel * width);
+      }
+    }
+  }
+
+  Buffer<T> panels_;
+};
+
+// Each output's weights in one row, padded with zeros to whole vectors.
+template <class T>
+class RowWeights final : public Weights<T> {
+  using Weights<T>::shape;
+
+ public:
+  explicit RowWeights(const MatrixView& matrix)
+      : Weights<T>({Weights<T>::Layout::rows, matrix.cols, matrix.rows, matrix.rows, matrix.rows,
+                    kBlockVectors * kLanes<T>,
+                    nanoseconds(vector_operations(matrix.cols, matrix.rows))}),
+        padded_(round_up(shape.inputs, kLanes<T>)),
+        rows_(shape.outputs * padded_) {
+    matrix.copy({0, shape.outputs}, {0, shape.inputs}, rows_.data(), padded_);
+  }
+
+  // Adding up the lanes of each result costs about as much as eight products.
+  static Index vector_operations(Index inputs, Index outputs) {
+    return outputs * (ceil_div(inputs, kLanes<T>) + 8);
+  }
+
+  const T* row(Index output) const override { return rows_.data() + output * padded_; }
+
+  void copy(T* out) const override {
+    for (Index o = 0; o < shape.outputs; ++o) {
+      std::copy_n(row(o), shape.inputs, out + o * shape.inputs);
+    }
+  }
+
+  void multiply(Rows<const T> x, Range outputs, Range inputs, const T* start,
+                Rows<T> z) const override {
+    in_groups<kTilePoints>(x.count, [&](Index point, auto points) {
+      for (Index o = 0; o < outputs.count; o += kTileVectors) {
+        with_constant<kTileVectors>(std::min<Index>(kTileVectors, outputs.count - o), [&](auto n) {
+          multiply_tile<points, n>(x.slice({point, points}), row(outputs.first + o) + inputs.first,
+                                   inputs.count, start ? start + o : nullptr,
+                                   z.slice({point, points}).from_column(o));
+        });
+      }
+    });
+  }
+
+ private:
+  template <int Points, int Outputs>
+  EIGEN_DONT_INLINE void multiply_tile(Rows<const T> x, const T* weights, Index inputs,
+                                       const T* start, Rows<T> z) const {
+    using P = Pack<T, Outputs>;
+    P sums[Points];
+    WIDENET_UNROLL
+    for (int p = 0; p < Points; ++p) sums[p] = 0;
+    const Index whole = inputs - inputs % kLanes<T>;
+    for (Index k = 0; k < whole; k += kLanes<T>) {
+      const P column = P::load(weights + k, padded_);
+      WIDENET_UNROLL
+      for (int p = 0; p < Points; ++p) sums[p] = madd(column, P::load(x[p] + k, 0), sums[p]);
+    }
+    if (whole < inputs) {
+      const P column = P::load(weights + whole, padded_);
+      const P mask = P::first_lanes(inputs - whole);
+      WIDENET_UNROLL
+      for (int p = 0; p < Points; ++p) {
+        sums[p] = madd(column, P::load(x[p] + whole, 0) & mask, sums[p]);
+      }
+    }
+    WIDENET_UNROLL
+    for (int p = 0; p < Points; ++p) {
+      WIDENET_UNROLL
+      for (int o = 0; o < Outputs; ++o) {
+        z[p][o] = (start ? start[o] : 0) + simd::predux(sums[p].part[o]);
+      }
+    }
+  }
+
+  Index padded_;
+  Buffer<T> rows_;
+};
+
+}  // namespace
+
+template <class T>
+std::unique_ptr<Weights<T>> make_weights(const MatrixView& matrix) {
+  const Index outputs = matrix.rows, inputs = matrix.cols;
+  // A lone vector of outputs leaves the panel kernel waiting on loads, at about half speed.
+  const Index panel_operations = std::max<Index>(ceil_div(outputs, kLanes<T>), 2) * inputs;
+  if (outputs > 0 && RowWeights<T>::vector_operations(inputs, outputs) * 9 < panel_operations * 8) {
+    return std::make_unique<RowWeights<T>>(matrix);
+  }
+  return std::make_unique<PanelWeights<T>>(matrix);
+}
+
+template <class T>
+std::unique_ptr<Weights<T>> Weights<T>::transposed() const {
+  const Buffer<T> matrix(shape.outputs * shape.inputs);
+  copy(matrix.data());
+  return make_weights<T>(
+      MatrixView::row_major(matrix.data(), shape.outputs, shape.inputs).transposed());
+}
+
+template class Weights<float>;
+template class Weights<double>;
+template std::unique_ptr<Weights<float>> make_weights(const MatrixView&);
+template std::unique_ptr<Weights<double>> make_weights(const MatrixView&);
+
+}  // namespace widenet

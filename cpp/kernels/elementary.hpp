@@ -1,0 +1,138 @@
+// The elementary functions that activations are made from, on packs. Each passes NaN through.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <numbers>
+
+#include "kernels/coefficients.hpp"
+#include "kernels/pack.hpp"
+
+namespace widenet {
+
+template <class T>
+inline constexpr int kMantissaBits = std::numeric_limits<T>::digits - 1;
+
+// Adding this rounds a small number to an integer, which lands in the low bits of the sum.
+template <class T>
+inline constexpr double kRounder = 1.5 * static_cast<double>(std::int64_t{1} << kMantissaBits<T>);
+
+// The logarithms of the first power of two that overflows, and of the smallest normal number.
+template <class T>
+inline constexpr double kLogOverflow = std::numeric_limits<T>::max_exponent * std::numbers::ln2;
+template <class T>
+inline constexpr double kLogTiny = (std::numeric_limits<T>::min_exponent - 1) * std::numbers::ln2;
+
+template <class P, class T, std::size_t Terms>
+WIDENET_INLINE P polynomial(const P& x, const std::array<T, Terms>& coefficients) {
+  P sum = coefficients[Terms - 1];
+  WIDENET_UNROLL
+  for (std::size_t k = Terms - 1; k > 0; --k) sum = madd(sum, x, P(coefficients[k - 1]));
+  return sum;
+}
+
+// exp(Rate * x) * 2^Doublings = scale * (1 + rest * ratio), where `scale` is a power of two times
+// a table entry and `rest` is small. Rate is a power of two, with either sign, and is folded into
+// the constants. The caller clamps x so that `scale` is at least 0 and at most infinity.
+// Without Relative, one operation is saved and the relative error grows to epsilon * |x|.
+template <class P, int Rate, bool Relative = true, int Doublings = 0>
+struct SplitExp {
+  P scale, rest, ratio;
+
+  WIDENET_INLINE explicit SplitExp(const P& x) {
+    constexpr double rounder = kRounder<T> + Doublings * kSize;
+    constexpr double unit = -1.0 / (Rate * kSize);
+    const P rounded = madd(x, P(Rate * kSize / std::numbers::ln2), P(rounder));
+    const P steps = rounded - P(rounder);
+    if constexpr (Relative) {
+      rest = madd(steps, P(unit * Coefficients<T>::ln2[0]), x);
+      rest = madd(steps, P(unit * Coefficients<T>::ln2[1]), rest);
+    } else {
+      rest = madd(steps, P(unit * std::numbers::ln2), x);
+    }
+    scale = rounded.template shifted_bits<kShift>(kTable.data());
+    ratio = polynomial(rest, kRatio);
+  }
+
+ private:
+  using T = typename P::Scalar;
+  using Fit = ExpCoefficients<T, kTableBits<T>>;
+  static constexpr int kSize = 1 << kTableBits<T>;
+  static constexpr int kShift = kMantissaBits<T> - kTableBits<T>;
+
+  // The shift that moves whole doublings into the exponent also moves the table index into the
+  // mantissa, so each entry has its own index taken off in advance.
+  alignas(64) static constexpr auto kTable = [] {
+    std::array<Bits<T>, 16> table{};
+    for (std::size_t i = 0; i < table.size(); ++i) {
+      const std::size_t j = i % kSize;
+      table[i] = std::bit_cast<Bits<T>>(Fit::powers[j]) - (static_cast<Bits<T>>(j) << kShift);
+    }
+    return table;
+  }();
+
+  static constexpr auto kRatio = [] {
+    auto coefficients = Fit::expm1;
+    double power = 1;
+    for (T& coefficient : coefficients) coefficient *= static_cast<T>(power *= Rate);
+    return coefficients;
+  }();
+};
+
+// exp(Rate * x), to a relative error of 2 epsilon. Results below four times the smallest normal
+// number only keep that much absolute accuracy.
+template <int Rate = 1, class P>
+WIDENET_INLINE P exponential(const P& x) {
+  using T = typename P::Scalar;
+  // Half the scale, doubled afterwards, stays finite as long as the result does.
+  constexpr double low = kLogTiny<T> / Rate, high = (kLogOverflow<T> + 0.25) / Rate;
+  const SplitExp<P, Rate, true, -1> e(clamp(x, std::min(low, high), std::max(low, high)));
+  return e.scale * madd(e.rest + e.rest, e.ratio, P(2));
+}
+
+// log(1 + x) for x from 0 to 1.
+template <class P>
+WIDENET_INLINE P log1p_unit(const P& x) {
+  const P s = x / (x + P(2));
+  return s * polynomial(s * s, Coefficients<typename P::Scalar>::atanh);
+}
+
+// The standard normal probability below -a, for a >= 0, given exp(-a^2 / 2).
+template <class P>
+WIDENET_INLINE P normal_tail(const P& a, const P& bell) {
+  const P t = P(kGeluKnee) / (a + P(kGeluKnee)) - P(0.5);
+  return bell * polynomial(t, Coefficients<typename P::Scalar>::gelu);
+}
+
+// sin(x), or cos(x), to an absolute error of 2 epsilon.
+template <bool Cosine, class P>
+WIDENET_INLINE P sinusoid(const P& x) {
+  using T = typename P::Scalar;
+  constexpr double rounder = kRounder<T>, inverse_pi = std::numbers::inv_pi;
+  const P rounded =
+      Cosine ? madd(x, P(inverse_pi), P(0.5)) + P(rounder) : madd(x, P(inverse_pi), P(rounder));
+  const P turns = Cosine ? rounded - P(rounder) - P(0.5) : rounded - P(rounder);
+  P r = x;
+  WIDENET_UNROLL
+  for (const T term : Coefficients<T>::pi) r = madd(turns, P(-term), r);
+  r = r ^ rounded.template shifted_bits<8 * sizeof(T) - 1>();
+  const P square = r * r;
+  P result = madd(r * square, polynomial(square, Coefficients<T>::sin), r);
+
+  // Past this, multiples of the terms of pi are no longer exact.
+  constexpr T limit = 1.5 * (1 << (std::numeric_limits<T>::digits / 2));
+  if (any(P(limit) < abs(x))) [[unlikely]] {
+    T arguments[P::kParts * kLanes<T>], values[P::kParts * kLanes<T>];
+    x.store(arguments);
+    result.store(values);
+    for (Index i = 0; i < P::kParts * kLanes<T>; ++i) {
+      if (std::abs(arguments[i]) > limit) {
+        values[i] = Cosine ? std::cos(arguments[i]) : std::sin(arguments[i]);
+      }
+    }
+    result = P::load(values);
+  }
+  return result;
+}
+
+}  // namespace widenet

@@ -1,0 +1,173 @@
+// Derivatives of a layered network by its inputs.
+#include "kernels/pack.hpp"
+#include "kernels/typed_layer.hpp"
+#include "runtime/parallel.hpp"
+
+namespace widenet {
+namespace {
+
+// The Jacobian of V f(W x + b) + c is itself a shallow network. Its activation is f', and its
+// readout for output o and input k is V[o][j] W[j][k]. So it can use the fused forward pass.
+template <class T>
+std::shared_ptr<Evaluator> shallow_jacobian(const TypedLayer<T>& hidden,
+                                            const TypedLayer<T>& readout) {
+  const Index d = hidden.inputs, width = hidden.outputs, m = readout.outputs;
+  const Buffer<T> w(width * d), v(m * width), products(width * m * d);
+  hidden.copy_weight(w.data());
+  readout.copy_weight(v.data());
+  T* product = products.data();
+  for (Index j = 0; j < width; ++j) {
+    for (Index o = 0; o < m; ++o) {
+      for (Index k = 0; k < d; ++k) *product++ = v.data()[o * width + j] * w.data()[j * d + k];
+    }
+  }
+  const Activation<T> slope{"slope", hidden.activation.slope, nullptr, nullptr};
+  const Layers<T> layers{
+      std::make_shared<TypedLayer<T>>(hidden.weights,
+                                      MatrixView::row_major(hidden.bias.data(), 1, width), slope),
+      std::make_shared<TypedLayer<T>>(
+          make_weights<T>(MatrixView::row_major(products.data(), width, m * d).transposed()),
+          MatrixView::row_major(products.data(), 1, 0), readout.activation)};
+  return make_forward(layers, true);
+}
+
+// The chain rule. Unit vectors are pushed forward from the inputs or pulled back from the outputs,
+// whichever are fewer. One row of work is one unit vector at one point.
+template <class T>
+class ChainRule final : public Evaluator {
+  struct alignas(kCacheLine) Scratch {
+    Buffer<T> points, values[2], tangents[2];
+    std::vector<Buffer<T>> slopes;
+    Totals<T> totals;
+  };
+
+ public:
+  explicit ChainRule(const Layers<T>& layers)
+      : Evaluator(kDtypeOf<T>, layers.front()->inputs,
+                  layers.front()->inputs * layers.back()->outputs),
+        layers_(layers),
+        backward_(layers.back()->outputs <= inputs),
+        seeds_(std::min(inputs, layers.back()->outputs)) {
+    Index widest = inputs, total = 0;
+    for (const auto& layer : layers) {
+      if (backward_) transposes_.push_back(layer->weights->transposed());
+      widest = std::max(widest, layer->shape.stride);
+      total += layer->shape.stride;
+      cost_ += 2 * layer->shape.cost;
+    }
+    const Index room = kScratchBytes / ((total + 4 * widest) * Index{sizeof(T)});
+    batch_ = std::clamp<Index>(std::min(room, static_cast<Index>(kTaskNanoseconds / cost_)), 1, 96);
+  }
+
+  void evaluate(const MatrixView& points, void* out) const override {
+    const Range work{0, points.rows * seeds_};
+    const int threads = threads_for(cost_ * static_cast<double>(work.count));
+    const Index batch = std::clamp<Index>(ceil_div(work.count, threads), 1, batch_);
+    std::vector<Scratch> scratch(threads);
+    parallel_for(ceil_div(work.count, batch), threads, [&](Index task, int thread) {
+      run(points, work.piece(task, batch), static_cast<T*>(out), scratch[thread]);
+    });
+  }
+
+ private:
+  static Rows<T> product(const Weights<T>& weights, const T* bias, Rows<const T> x,
+                         Buffer<T>& memory, Totals<T>& totals) {
+    const auto& shape = weights.shape;
+    const Rows<T> z = memory.rows(x.count, shape.stride);
+    for (Index first = 0; first < shape.outputs; first += shape.block) {
+      const Range block{first, std::min(shape.block, shape.outputs - first)};
+      affine(weights, bias, x, block, z.from_column(first), totals);
+    }
+    return z;
+  }
+
+  // Keeps each layer's slopes, or for softmax its probabilities.
+  void record_slopes(Rows<const T> x, Scratch& scratch) const {
+    scratch.slopes.resize(layers_.size());
+    for (std::size_t i = 0; i < layers_.size(); ++i) {
+      const auto& layer = *layers_[i];
+      const auto& activation = layer.activation;
+      if (i + 1 == layers_.size() && activation.is_identity()) break;
+      const Rows<T> z =
+          product(*layer.weights, layer.bias.data(), x, scratch.values[i % 2], scratch.totals);
+      const Index size = z.count * z.stride;
+      T* const slopes = scratch.slopes[i].reserve(size);
+      if (!activation.is_softmax()) activation.slope(z.data, slopes, size);
+      activation.apply(z, layer.outputs);
+      if (activation.is_softmax()) std::copy_n(z.data, size, slopes);
+      x = z;
+    }
+  }
+
+  // Multiplies by the Jacobian of an activation. It is symmetric, so both directions use this.
+  void scale(std::size_t index, Range work, Rows<T> tangents, const Scratch& scratch) const {
+    const auto& layer = *layers_[index];
+    if (layer.activation.is_identity()) return;
+    for (Index r = 0; r < work.count; ++r) {
+      const Index point = (work.first + r) / seeds_ - work.first / seeds_;
+      const T* slopes = scratch.slopes[index].data() + point * layer.shape.stride;
+      T* tangent = tangents[r];
+      double mean = 0;
+      if (layer.activation.is_softmax()) {
+        for (Index j = 0; j < layer.outputs; ++j) mean += slopes[j] * tangent[j];
+      }
+      for (Index j = 0; j < layer.outputs; ++j) {
+        tangent[j] = slopes[j] * (tangent[j] - static_cast<T>(mean));
+      }
+    }
+  }
+
+  void run(const MatrixView& points, Range work, T* out, Scratch& scratch) const {
+    const Index first_point = work.first / seeds_;
+    const Range rows{first_point, (work.first + work.count - 1) / seeds_ - first_point + 1};
+    const Rows<T> x = scratch.points.rows(rows.count, inputs);
+    points.copy(rows, {0, inputs}, x.data, x.stride);
+    record_slopes(x, scratch);
+
+    Rows<T> tangents = scratch.tangents[1].rows(work.count, seeds_);
+    std::fill_n(tangents.data, work.count * seeds_, T{0});
+    for (Index r = 0; r < work.count; ++r) tangents[r][(work.first + r) % seeds_] = 1;
+    for (std::size_t step = 0; step < layers_.size(); ++step) {
+      const std::size_t i = backward_ ? layers_.size() - 1 - step : step;
+      if (backward_) scale(i, work, tangents, scratch);
+      tangents = product(backward_ ? *transposes_[i] : *layers_[i]->weights, nullptr, tangents,
+                         scratch.tangents[step % 2], scratch.totals);
+      if (!backward_) scale(i, work, tangents, scratch);
+    }
+
+    // A pulled-back vector is a row of the Jacobian, and a pushed-forward one is a column.
+    const Index length = outputs / seeds_;
+    for (Index r = 0; r < work.count; ++r) {
+      const Index point = (work.first + r) / seeds_, seed = (work.first + r) % seeds_;
+      spread_nan<T>(x.slice({point - first_point, 1}), inputs, tangents.slice({r, 1}), length);
+      T* to = out + point * outputs + (backward_ ? seed * inputs : seed);
+      for (Index j = 0; j < length; ++j) to[backward_ ? j : j * inputs] = tangents[r][j];
+    }
+  }
+
+  Layers<T> layers_;
+  std::vector<std::unique_ptr<Weights<T>>> transposes_;
+  bool backward_;
+  Index seeds_, batch_;
+  double cost_ = 1;
+};
+
+}  // namespace
+
+template <class T>
+std::shared_ptr<Evaluator> make_jacobian(const Layers<T>& layers) {
+  const auto &first = *layers.front(), &last = *layers.back();
+  // The shallow form stores inputs x outputs weights a neuron, so it is kept to a few times the
+  // size of the network.
+  if (layers.size() == 2 && last.activation.is_identity() && !first.activation.is_softmax() &&
+      !first.sparse_weight() && !last.sparse_weight() &&
+      first.inputs * last.outputs <= 4 * (first.inputs + last.outputs)) {
+    return shallow_jacobian(first, last);
+  }
+  return std::make_shared<ChainRule<T>>(layers);
+}
+
+template std::shared_ptr<Evaluator> make_jacobian(const Layers<float>&);
+template std::shared_ptr<Evaluator> make_jacobian(const Layers<double>&);
+
+}  // namespace widenet

@@ -1,0 +1,50 @@
+// Layers and the networks made of them: the public face of the kernels.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/evaluator.hpp"
+
+namespace widenet {
+
+// A matrix in compressed sparse row form. Row i holds entries starts[i] up to starts[i + 1].
+struct SparseMatrix {
+  Index cols;
+  std::vector<std::int64_t> starts;
+  std::vector<std::int32_t> columns;
+  std::vector<double> values;
+};
+
+// activation(weight x + bias). A layer holds the only copy of its weights, laid out for speed.
+class Layer {
+ public:
+  Layer(Dtype precision, Index input_count, Index output_count)
+      : dtype(precision), inputs(input_count), outputs(output_count) {}
+  virtual ~Layer() = default;
+
+  // Writes the row-major (outputs, inputs) matrix, in this layer's dtype.
+  virtual void copy_weight(void* out) const = 0;
+  virtual void copy_bias(void* out) const = 0;
+  // Null for a dense layer.
+  virtual const SparseMatrix* sparse_weight() const = 0;
+
+  const Dtype dtype;
+  const Index inputs;
+  const Index outputs;
+};
+
+std::vector<std::string> activation_names();
+
+// `weight` is (outputs, inputs) and `bias` is (1, outputs).
+std::shared_ptr<Layer> make_layer(const MatrixView& weight, const MatrixView& bias,
+                                  const std::string& activation, Dtype dtype);
+std::shared_ptr<Layer> make_layer(SparseMatrix weight, const MatrixView& bias,
+                                  const std::string& activation, Dtype dtype);
+
+// The layers must have one dtype, and each must take what the one before gives.
+std::shared_ptr<Network> make_network(const std::vector<std::shared_ptr<Layer>>& layers);
+
+}  // namespace widenet

@@ -1,0 +1,104 @@
+// A layer in a known dtype, and its action on a batch of points.
+#pragma once
+
+#include <limits>
+
+#include "kernels/activation_kernels.hpp"
+#include "kernels/layers.hpp"
+#include "kernels/weights.hpp"
+
+namespace widenet {
+
+// Running sums in double, which keep long float32 sums accurate.
+template <class T>
+class Totals {
+ public:
+  // A null `start` is zero.
+  void reset(Index rows, Index width, const T* start) {
+    sums_ = memory_.rows(rows, width);
+    for (Index r = 0; r < rows; ++r) {
+      for (Index j = 0; j < width; ++j) sums_[r][j] = start ? start[j] : 0;
+    }
+  }
+  void add(Rows<const T> terms) {
+    for (Index r = 0; r < sums_.count; ++r) {
+      for (Index j = 0; j < sums_.stride; ++j) sums_[r][j] += terms[r][j];
+    }
+  }
+  void round_to(Rows<T> z) const {
+    for (Index r = 0; r < sums_.count; ++r) {
+      for (Index j = 0; j < sums_.stride; ++j) z[r][j] = static_cast<T>(sums_[r][j]);
+    }
+  }
+
+ private:
+  Buffer<double> memory_;
+  Rows<double> sums_{};
+};
+
+// z = x W^T + bias, for a range of outputs within one block. `bias` may be null.
+template <class T>
+void affine(const Weights<T>& weights, const T* bias, Rows<const T> x, Range outputs, Rows<T> z,
+            Totals<T>& totals) {
+  const Range inputs{0, weights.shape.inputs};
+  const Index run = weights.shape.run;
+  const T* start = bias ? bias + outputs.first : nullptr;
+  if (inputs.count <= run) return weights.multiply(x, outputs, inputs, start, z);
+  totals.reset(x.count, outputs.count, start);
+  for (Index i = 0; i < ceil_div(inputs.count, run); ++i) {
+    weights.multiply(x.from_column(i * run), outputs, inputs.piece(i, run), nullptr, z);
+    totals.add(z);
+  }
+  totals.round_to(z);
+}
+
+template <class T>
+class TypedLayer final : public Layer {
+ public:
+  // A `bias` with no columns is zero.
+  TypedLayer(std::shared_ptr<const Weights<T>> matrix, const MatrixView& bias_row,
+             const Activation<T>& function)
+      : Layer(kDtypeOf<T>, matrix->shape.inputs, matrix->shape.outputs),
+        weights(std::move(matrix)),
+        shape(weights->shape),
+        bias(shape.stride),
+        activation(function) {
+    bias_row.copy({0, 1}, {0, bias_row.cols}, bias.data(), 0);
+  }
+
+  void copy_weight(void* out) const override { weights->copy(static_cast<T*>(out)); }
+  void copy_bias(void* out) const override {
+    std::copy_n(bias.data(), outputs, static_cast<T*>(out));
+  }
+  const SparseMatrix* sparse_weight() const override { return weights->sparse(); }
+
+  const std::shared_ptr<const Weights<T>> weights;
+  const typename Weights<T>::Shape shape;
+  const Buffer<T> bias;
+  const Activation<T> activation;
+};
+
+template <class T>
+using Layers = std::vector<std::shared_ptr<const TypedLayer<T>>>;
+
+// Sets each row of `out` to NaN where the same row of `x` has a NaN.
+template <class T>
+void spread_nan(Rows<const T> x, Index inputs, Rows<T> out, Index outputs) {
+  for (Index r = 0; r < x.count; ++r) {
+    int found = 0;
+    for (Index k = 0; k < inputs; ++k) found |= x[r][k] != x[r][k];
+    if (found) std::fill_n(out[r], outputs, std::numeric_limits<T>::quiet_NaN());
+  }
+}
+
+// The most that one thread's intermediate results may take, unless one point needs more.
+inline constexpr Index kScratchBytes = 8 << 20;
+// The longest that one task may run, which bounds the wait after Ctrl-C.
+inline constexpr double kTaskNanoseconds = 5e7;
+
+template <class T>
+std::shared_ptr<Evaluator> make_forward(const Layers<T>& layers, bool always_spread_nan = false);
+template <class T>
+std::shared_ptr<Evaluator> make_jacobian(const Layers<T>& layers);
+
+}  // namespace widenet

@@ -1,0 +1,140 @@
+// Sigmoid towers on a grid, evaluated locally.
+//
+// The literal network has one unit for each cell, which switches on above the cell's lower corner
+// and adds the backward difference of the values there. Away from the grid planes those sums
+// telescope to the value of the point's own cell. Beside k planes, 2^k differences remain.
+#include <bit>
+
+#include "towers/grid.hpp"
+#include "towers/local_network.hpp"
+
+namespace widenet {
+namespace {
+
+template <class T>
+class Towers {
+  // A grid plane whose sigmoid is switching at the point.
+  struct Plane {
+    Index axis;
+    double shortfall;  // 1 - S, for the plane's sigmoid S.
+    double slope;      // dS/dx.
+  };
+
+ public:
+  using Scalar = T;
+  struct Scratch {
+    std::vector<Plane> planes;
+    std::vector<double> differences, gates;
+  };
+
+  Towers(const Grid& grid, const void* values, Index outputs)
+      : grid_(grid), values_(static_cast<const T*>(values)), outputs_(outputs) {}
+
+  double cost() const { return 0.5 * static_cast<double>(grid_.dimension() + outputs_); }
+
+  template <bool Jacobian>
+  void run(Rows<const double> x, T* out, Scratch& scratch) const {
+    int cell[kBatch] = {}, switching[kBatch] = {};
+    for (Index i = 0; i < grid_.dimension(); ++i) {
+      const Axis axis = grid_.axes[i];
+      if (axis.cells == 1) continue;
+      const int stride = static_cast<int>(grid_.strides[i]);
+      for (Index p = 0; p < x.count; ++p) {
+        const int plane = nearest_plane(axis, x[i][p]);
+        const double z = axis.steepness * (x[i][p] - axis.template node<T>(plane));
+        cell[p] += stride * (plane - (z < kSaturation));
+        switching[p] |= std::abs(z) < kSaturation;
+      }
+    }
+    if (!Jacobian && outputs_ == 1) {
+      for (Index p = 0; p < x.count; ++p) out[p] = values_[cell[p]];
+    } else if (!Jacobian) {
+      for (Index p = 0; p < x.count; ++p) {
+        std::copy_n(values_ + cell[p] * outputs_, outputs_, out + p * outputs_);
+      }
+    }
+    const Index width = outputs_ * (Jacobian ? grid_.dimension() : 1);
+    for (Index p = 0; p < x.count; ++p) {
+      if (switching[p]) blend<Jacobian>(x.from_column(p), cell[p], out + p * width, scratch);
+    }
+  }
+
+ private:
+  static int nearest_plane(const Axis& axis, double x) {
+    return static_cast<int>(clamp_index((x - axis.low) * (1 / axis.step) + 0.5, 1, axis.cells - 1));
+  }
+
+  // `cell` is below every switching plane. Subsets of those planes are bit masks.
+  template <bool Jacobian>
+  void blend(Rows<const double> x, Index cell, T* out, Scratch& scratch) const {
+    auto& [planes, differences, gates] = scratch;
+    const Index d = grid_.dimension();
+    planes.clear();
+    for (Index i = 0; i < d; ++i) {
+      const Axis& axis = grid_.axes[i];
+      if (axis.cells == 1) continue;
+      const double z = axis.steepness * (*x[i] - axis.node<T>(nearest_plane(axis, *x[i])));
+      if (std::abs(z) >= kSaturation) continue;
+      const double shortfall = sigmoid(-z);
+      planes.push_back({i, shortfall, Jacobian ? axis.steepness * shortfall * sigmoid(z) : 0});
+    }
+    const std::size_t subsets = std::size_t{1} << planes.size();
+    if (subsets > 1024) poll_interrupt();
+    differences.resize(subsets);
+    gates.resize(subsets);
+
+    // Each unit's output, or its derivative by the sum of its sigmoids. With one input the
+    // sigmoid is the unit itself.
+    for (std::size_t subset = 1; subset < subsets; ++subset) {
+      double shortfall = 0;
+      for_each_plane(subset, planes, [&](const Plane& plane) { shortfall += plane.shortfall; });
+      const double z = kGateSteepness * (0.5 - shortfall);
+      if (Jacobian) {
+        gates[subset] = d == 1 ? 1 : kGateSteepness * sigmoid(z) * sigmoid(-z);
+      } else {
+        gates[subset] = d == 1 ? 1 - shortfall : z < -kGateSteepness / 2 ? 0 : sigmoid(z);
+      }
+    }
+
+    for (Index o = 0; o < outputs_; ++o) {
+      for (std::size_t subset = 0; subset < subsets; ++subset) {
+        Index corner = cell;
+        for_each_plane(subset, planes, [&](const Plane& p) { corner += grid_.strides[p.axis]; });
+        differences[subset] = values_[corner * outputs_ + o];
+      }
+      for (std::size_t bit = 1; bit < subsets; bit *= 2) {
+        for (std::size_t subset = bit; subset < subsets; subset = (subset + 1) | bit) {
+          differences[subset] -= differences[subset - bit];
+        }
+      }
+      double change = 0;
+      for (std::size_t subset = 1; subset < subsets; ++subset) {
+        const double term = differences[subset] * gates[subset];
+        change += term;
+        if constexpr (Jacobian) {
+          for_each_plane(subset, planes, [&](const Plane& plane) {
+            out[o * d + plane.axis] += static_cast<T>(term * plane.slope);
+          });
+        }
+      }
+      if (!Jacobian) out[o] = static_cast<T>(differences[0] + change);
+    }
+  }
+
+  template <class Body>
+  static void for_each_plane(std::size_t subset, const std::vector<Plane>& planes, Body&& body) {
+    for (; subset != 0; subset &= subset - 1) body(planes[std::countr_zero(subset)]);
+  }
+
+  Grid grid_;
+  const T* values_;
+  Index outputs_;
+};
+
+}  // namespace
+
+std::shared_ptr<Network> make_towers(const Grid& grid, const void* values, Index outputs) {
+  return make_local<Towers>(grid.dtype, grid.dimension(), outputs, grid, values, outputs);
+}
+
+}  // namespace widenet

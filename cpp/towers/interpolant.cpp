@@ -1,0 +1,100 @@
+// The 1-D ReLU interpolant, evaluated by finding each point's piece.
+#include <bit>
+#include <stdexcept>
+
+#include "towers/local_network.hpp"
+#include "towers/scattered.hpp"
+
+namespace widenet {
+namespace {
+
+template <class T>
+class Interpolant {
+  // Stands in for infinity, which would make a level piece NaN.
+  static constexpr double kFar = std::numeric_limits<double>::max();
+
+ public:
+  using Scalar = T;
+  struct Scratch {};
+
+  Interpolant(const MatrixView& knots, const MatrixView& values)
+      : outputs_(values.cols), knots_(knots.rows), pieces_(2 * knots.rows * outputs_) {
+    const Index count = knots.rows;
+    knots.copy({0, count}, {0, 1}, knots_.data(), 1);
+    values.copy({0, count}, {0, outputs_}, pieces_.data(), 2 * outputs_);
+    for (Index j = 0; j + 1 < count; ++j) {
+      double* piece = &pieces_[2 * j * outputs_];
+      for (Index o = 0; o < outputs_; ++o) {
+        piece[outputs_ + o] = (piece[2 * outputs_ + o] - piece[o]) / (knots_[j + 1] - knots_[j]);
+        // The last knot starts a piece of its own, so that it is met exactly.
+        piece[3 * outputs_ + o] = piece[outputs_ + o];
+      }
+    }
+    // Equal buckets narrow the search. The same rounded formula places knots and points, and it
+    // never decreases, so a point's piece is always between its bucket's bounds.
+    buckets_per_unit_ = static_cast<double>(count) / (knots_.back() - knots_.front());
+    bucket_starts_.assign(count + 1, 0);
+    for (Index j = 1; j < count; ++j) bucket_starts_[bucket(knots_[j]) + 1] = static_cast<int>(j);
+    for (Index b = 0; b < count; ++b) {
+      bucket_starts_[b + 1] = std::max(bucket_starts_[b + 1], bucket_starts_[b]);
+    }
+  }
+
+  double cost() const { return 4 + static_cast<double>(outputs_); }
+
+  template <bool Jacobian>
+  void run(Rows<const double> columns, T* out, Scratch&) const {
+    const double* x = columns[0];
+    const Index n = columns.count;
+    int piece[kBatch], last[kBatch], spread = 0;
+    for (Index p = 0; p < n; ++p) {
+      const int b = bucket(x[p]);
+      piece[p] = bucket_starts_[b];
+      last[p] = bucket_starts_[b + 1];
+      spread |= last[p] - piece[p];
+    }
+    // All the binary searches advance together, without branches.
+    for (auto jump = std::bit_floor(static_cast<unsigned>(spread)); jump > 0; jump /= 2) {
+      for (Index p = 0; p < n; ++p) {
+        const int advance = std::min(static_cast<int>(jump), last[p] - piece[p]);
+        // At a knot, the slope is that of the piece before it, as in the literal network.
+        const double knot = knots_[piece[p] + advance];
+        piece[p] += advance & -int{Jacobian ? knot < x[p] : knot <= x[p]};
+      }
+    }
+    for (Index p = 0; p < n; ++p) {
+      const double* start = &pieces_[2 * outputs_ * piece[p]];
+      const double distance = clamp_index(x[p] - knots_[piece[p]], 0, kFar);
+      for (Index o = 0; o < outputs_; ++o) {
+        const double slope = start[outputs_ + o];
+        out[p * outputs_ + o] =
+            static_cast<T>(Jacobian ? (distance > 0 ? slope : 0) : start[o] + slope * distance);
+      }
+    }
+  }
+
+ private:
+  int bucket(double x) const {
+    const auto last = static_cast<double>(knots_.size() - 1);
+    return static_cast<int>(clamp_index((x - knots_.front()) * buckets_per_unit_, 0, last));
+  }
+
+  Index outputs_;
+  std::vector<double> knots_;
+  std::vector<double> pieces_;  // For each knot, its values and then the slopes after it.
+  std::vector<int> bucket_starts_;
+  double buckets_per_unit_;
+};
+
+}  // namespace
+
+std::shared_ptr<Network> make_interpolant(const MatrixView& knots, const MatrixView& values,
+                                          Dtype dtype) {
+  if (knots.rows < 1 || knots.rows >= std::numeric_limits<int>::max() || knots.cols != 1 ||
+      values.rows != knots.rows || values.cols < 1) {
+    throw std::invalid_argument("an interpolant needs from 1 to 2^31 knots, with values for each");
+  }
+  return make_local<Interpolant>(dtype, 1, values.cols, knots, values);
+}
+
+}  // namespace widenet

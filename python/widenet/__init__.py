@@ -1,0 +1,28 @@
+"""Neural networks with a stated error, and a fast evaluator for very wide ones."""
+
+from .construct.boxes import box_towers
+from .construct.interpolants import interpolate
+from .construct.towers import towers
+from .core.approximation import Approximation, ToleranceError
+from .core.config import get_num_threads, set_num_threads, show_config
+from .core.layers import ACTIVATIONS, Dense
+from .core.limits import limits
+from .core.network import Network, shallow
+from .core.version import __version__
+
+__all__ = [
+    "ACTIVATIONS",
+    "Approximation",
+    "Dense",
+    "Network",
+    "ToleranceError",
+    "__version__",
+    "box_towers",
+    "get_num_threads",
+    "interpolate",
+    "limits",
+    "set_num_threads",
+    "shallow",
+    "show_config",
+    "towers",
+]

@@ -1,0 +1,1 @@
+"""Ways to build a network from a function or from data."""

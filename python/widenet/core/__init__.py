@@ -1,0 +1,1 @@
+"""Networks, claims, domains and targets: what every construction is made from."""

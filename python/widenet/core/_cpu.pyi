@@ -1,0 +1,1 @@
+LEVELS: tuple[str, ...]

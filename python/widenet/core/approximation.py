@@ -1,0 +1,127 @@
+"""A network with a claim about its error."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arguments import FLOAT32, FLOAT64, Array, as_points, positive_number
+from .domain import Domain, as_domain, corners, spell_point
+from .extension import native
+from .network import Network
+
+GUARANTEES = ("proved", "conditional", "measured")
+
+
+class Approximation:
+    """A network, the domain on which it stands in for a function, and its error there.
+
+    Args:
+        network: the network.
+        domain: (low, high), a sequence of such pairs, or None for a fit to data.
+        error: the largest absolute error over the domain and all outputs. With no domain, the
+            root mean square error on held-out rows.
+        guarantee: what stands behind `error`: "proved", "conditional" or "measured".
+    """
+
+    def __init__(self, network: Network, domain: Any, error: float, guarantee: str) -> None:
+        if not isinstance(network, Network):
+            raise TypeError(f"network must be a wn.Network, not a {type(network).__name__}")
+        if guarantee not in GUARANTEES:
+            raise ValueError(f"guarantee must be one of {GUARANTEES}, not {guarantee!r}")
+        self._network = network
+        self._domain = None if domain is None else as_domain(domain)
+        self._error = positive_number(error, "error", or_zero=True)
+        self._guarantee = guarantee
+        if self._domain is None:
+            return
+        if len(self._domain) != network.n_inputs:
+            raise ValueError(
+                f"the domain has {len(self._domain)} axes, "
+                f"but the network has {network.n_inputs} inputs"
+            )
+        # Arithmetic in float64, or one rounding to float32, can put an edge point just outside.
+        low, high = corners(self._domain)
+        size = np.maximum(np.abs(low), np.abs(high))
+        self._accepted = {
+            dtype: ((low - slack * size).tolist(), (high + slack * size).tolist())
+            for dtype, slack in ((FLOAT64, 4 * 2.0**-52), (FLOAT32, 2.0**-23))
+        }
+
+    @property
+    def network(self) -> Network:
+        """The network alone, which accepts any point."""
+        return self._network
+
+    @property
+    def domain(self) -> Domain | None:
+        """One (low, high) pair for each input, or None for a fit to data."""
+        return self._domain
+
+    @property
+    def error(self) -> float:
+        """The claimed error."""
+        return self._error
+
+    @property
+    def guarantee(self) -> str:
+        """What stands behind the error: "proved", "conditional" or "measured"."""
+        return self._guarantee
+
+    def __call__(
+        self, X: ArrayLike, out: Array | None = None, *, extrapolate: bool = False
+    ) -> Array:
+        """Evaluate, with the shapes of `Network.__call__`.
+
+        A point outside the domain raises ValueError, unless `extrapolate` is true.
+        """
+        points, batch = self._points(X, extrapolate)
+        return self._network._values(points, batch, out)
+
+    def jacobian(self, X: ArrayLike, *, extrapolate: bool = False) -> Array:
+        """Return the network's derivatives, as `Network.jacobian` does. They carry no claim."""
+        return self._network._derivatives(*self._points(X, extrapolate))
+
+    def _points(self, X: ArrayLike, extrapolate: bool) -> tuple[Array, tuple[int, ...]]:
+        points, batch = as_points(X, self._network._n_inputs)
+        if self._domain is None or extrapolate:
+            return points, batch
+        low, high = self._accepted[points.dtype]
+        row = native.first_outside(points, low, high)
+        if row >= 0:
+            axis = int(np.argmax((points[row] < low) | (points[row] > high)))
+            raise ValueError(
+                f"point {row}, {spell_point(points[row])}, is outside the domain, where the error "
+                f"is unknown: axis {axis} runs over {self._domain[axis]}. "
+                "Pass extrapolate=True to evaluate it anyway."
+            )
+        return points, batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Approximation, (self._network, self._domain, self._error, self._guarantee)
+
+    def __repr__(self) -> str:
+        if self._domain is None:
+            place = "RMS on held-out rows"
+        elif len(self._domain) > 4:
+            place = f"on a box in {len(self._domain)} dimensions"
+        else:
+            place = "on " + " x ".join(f"[{low:.10g}, {high:.10g}]" for low, high in self._domain)
+        return f"Approximation({self._guarantee} error {self._error:.3g} {place}, {self._network})"
+
+
+class ToleranceError(ValueError):
+    """A tolerance could not be met.
+
+    Attributes:
+        best: the closest `Approximation` that was reached, with its own true claim.
+    """
+
+    def __init__(self, message: str, best: Approximation) -> None:
+        super().__init__(message)
+        self.best = best
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ToleranceError, (str(self), self.best)

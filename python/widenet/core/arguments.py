@@ -1,0 +1,120 @@
+"""Turns what callers pass into clean numbers and arrays, or says what is wrong with it."""
+
+import math
+import numbers
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
+
+
+def real_array(value: Any, name: str) -> Array:
+    """Return `value` as an aligned, native float32 or float64 array, copying only if needed.
+
+    Half and single floats give float32. Everything else that is real gives float64.
+    """
+    if type(value) is not np.ndarray:
+        value = _plain_array(value, name)
+    array: Array = value
+    dtype = array.dtype
+    if (dtype is FLOAT64 or dtype is FLOAT32) and array.flags.aligned:
+        return array
+    if dtype.kind == "O":
+        _check_objects(array, name)
+    elif dtype.kind == "c":
+        raise ValueError(f"{name} is complex, and must be real")
+    elif dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, but has dtype {dtype}")
+    try:
+        return array.astype(FLOAT32 if dtype.kind == "f" and dtype.itemsize <= 4 else FLOAT64)
+    except (TypeError, OverflowError) as error:
+        raise ValueError(f"{name} must hold real numbers that fit float64: {error}") from error
+
+
+def _plain_array(value: Any, name: str) -> Array:
+    kinds = set(map(type, value)) if isinstance(value, list | tuple) else {type(value)}
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        raise ValueError(f"{name} is masked. Fill or drop the masked entries first.")
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} does not have a regular shape: {error}") from error
+
+
+def _check_objects(array: Array, name: str) -> None:
+    # numpy would turn None into NaN, and parse text.
+    for kind in set(map(type, array.flat)):
+        is_complex = issubclass(kind, numbers.Complex) and not issubclass(kind, numbers.Real)
+        if is_complex or not issubclass(kind, numbers.Number | np.bool_):
+            raise ValueError(f"{name} must hold real numbers, but holds a {kind.__name__}")
+
+
+def first_unfit(array: Array, dtype: np.dtype[Any] = FLOAT64) -> tuple[int, ...] | None:
+    """Return the index of the first entry that is not finite in `dtype`, if there is one."""
+    largest = float(np.finfo(dtype).max)
+    # Two reductions need no temporary array, and a NaN fails both comparisons.
+    if array.size == 0 or (float(array.min()) >= -largest and float(array.max()) <= largest):
+        return None
+    fits = np.abs(array, dtype=FLOAT64) <= largest
+    return tuple(map(int, np.unravel_index(np.argmin(fits), array.shape)))
+
+
+def finite_array(value: Any, name: str, dtype: np.dtype[Any] = FLOAT64) -> Array:
+    """Like `real_array`, and every entry must be finite once it is rounded to `dtype`."""
+    array = real_array(value, name)
+    index = first_unfit(array, dtype)
+    if index is not None:
+        place = f"{name}{list(index) or ''}"
+        raise ValueError(f"{name} must be finite in {dtype}, but {place} is {array[index]}")
+    return array
+
+
+def read_only(array: Array) -> Array:
+    """Lock an array that nothing else refers to, and return it."""
+    array.flags.writeable = False
+    return array
+
+
+def network_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """Return float32 or float64, whichever `dtype` names."""
+    named = np.dtype(dtype)
+    if named not in (FLOAT32, FLOAT64):
+        raise ValueError(f"dtype must be float32 or float64, not {named}")
+    return FLOAT32 if named == FLOAT32 else FLOAT64
+
+
+def positive_integer(value: Any, name: str, most: float = math.inf) -> int:
+    """Return `value`, a whole number from 1 to `most`. A float such as 1e6 counts as whole."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and 1 <= value < math.inf and value <= most and value % 1 == 0):
+        span = "of at least 1" if most == math.inf else f"from 1 to {most:,}"
+        raise ValueError(f"{name} must be a whole number {span}, not {value!r}")
+    return int(value)
+
+
+def positive_number(value: Any, name: str, *, or_zero: bool = False) -> float:
+    """Return `value`, a finite number above zero, or zero if that is allowed."""
+    number = real_array(value, name)
+    if number.ndim or not (0 < number < math.inf or (or_zero and number == 0)):
+        sign = "non-negative" if or_zero else "positive"
+        raise ValueError(f"{name} must be a {sign}, finite number, not {value!r}")
+    return float(number)
+
+
+def as_points(X: Any, n_inputs: int) -> tuple[Array, tuple[int, ...]]:
+    """Return the points as an (n, n_inputs) array, and the shape of the batch they came in."""
+    points = real_array(X, "X")
+    shape = points.shape
+    if len(shape) == 2 and shape[1] == n_inputs:
+        return points, shape[:1]
+    if (n_inputs == 1 and len(shape) <= 1) or shape == (0,):
+        return points.reshape(-1, n_inputs), shape
+    if shape and shape[-1] == n_inputs:
+        return points.reshape(-1, n_inputs), shape[:-1]
+    expected = "(..., 1) or (n,)" if n_inputs == 1 else f"(..., {n_inputs})"
+    raise ValueError(f"X has shape {shape}, but the network takes points of shape {expected}")

@@ -1,0 +1,42 @@
+"""Boxes on which a claim is made."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .arguments import FLOAT64, Array, real_array
+
+Domain: TypeAlias = tuple[tuple[float, float], ...]
+
+
+def as_domain(domain: Any) -> Domain:
+    """Return one finite (low, high) pair for each axis, from one pair or a sequence of them."""
+    given = real_array(domain, "domain").astype(FLOAT64)
+    bounds = np.atleast_2d(given)
+    if bounds.ndim != 2 or bounds.shape[1] != 2 or not len(bounds):
+        raise ValueError(
+            f"domain must be (low, high) or a sequence of such pairs, but has shape {given.shape}"
+        )
+    pairs = tuple((low, high) for low, high in bounds.tolist())
+    for axis, (low, high) in enumerate(pairs):
+        place = f"axis {axis} of the domain is ({low}, {high})"
+        if not np.isfinite(high - low):
+            raise ValueError(f"{place}, but its bounds and length must be finite")
+        if low >= high:
+            fault = "reversed" if low > high else "empty"
+            raise ValueError(f"{place}, which is {fault}: low must be below high")
+    return pairs
+
+
+def corners(domain: Domain) -> tuple[Array, Array]:
+    """Return the lowest and highest corners, each (d,)."""
+    low, high = np.array(domain).T
+    return low, high
+
+
+def spell_point(point: Array) -> str:
+    """Write a (d,) point as a user would type it."""
+    coordinates = [repr(float(x)) for x in point]
+    if len(coordinates) > 24:
+        coordinates[20:-2] = ["..."]
+    return coordinates[0] if len(point) == 1 else f"({', '.join(coordinates)})"

@@ -1,0 +1,35 @@
+"""Size limits, which refuse a request that would exhaust memory before it starts."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Limits:
+    """Assign to an attribute of `wn.limits` to change a limit.
+
+    Attributes:
+        grid_values: the most towers or hats, times outputs, in a grid. Each takes 8 bytes.
+        literal_weights: the most non-zero weights that reading `.weight` or `.bias` from a
+            structured network's layers will build. Each takes about 50 bytes while it is built.
+    """
+
+    grid_values: int = 100_000_000
+    literal_weights: int = 200_000_000
+
+    def check(self, name: str, size: int, what: str, way_out: str) -> None:
+        """Raise ValueError if `size` is past the limit called `name`."""
+        limit = getattr(self, name)
+        if size > limit:
+            raise ValueError(
+                f"{what} needs {spell_count(size)} {name.replace('_', ' ')}, and the limit is "
+                f"{limit:,}. {way_out}, or raise wn.limits.{name}."
+            )
+
+
+def spell_count(count: int) -> str:
+    """Write a count of any size briefly."""
+    return f"{count:,}" if count < 10**21 else f"about 1e{math.log10(count):.0f}"
+
+
+limits = Limits()

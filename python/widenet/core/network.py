@@ -1,0 +1,192 @@
+"""Networks: immutable layers, defined everywhere, with no claim attached."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .arguments import Array, as_points, network_dtype, real_array
+from .extension import native
+from .layers import Dense, as_weight, common_dtype
+
+
+class Network:
+    """A feed-forward network. It is immutable, and safe to call from several threads.
+
+    Args:
+        layers: the layers in order; the last is the readout. If their dtypes differ, all are
+            widened to float64.
+        scalar: with one output, return (n,) instead of (n, 1).
+    """
+
+    def __init__(self, layers: Iterable[Dense], *, scalar: bool = False) -> None:
+        layers = tuple(layers)
+        _check_chain(layers)
+        if scalar and layers[-1].shape[0] != 1:
+            raise ValueError(f"scalar=True needs one output, not {layers[-1].shape[0]}")
+        dtype = np.result_type(*{layer.dtype for layer in layers})
+        layers = tuple(layer.astype(dtype) for layer in layers)
+        self._assemble(layers, native.network([layer._native for layer in layers]), scalar)
+
+    def _assemble(self, layers: tuple[Dense, ...], evaluator: native.Network, scalar: bool) -> None:
+        self._layers = layers
+        self._evaluator = evaluator
+        self._jacobian: native.Evaluator | None = None
+        self._n_inputs = layers[0].shape[1]
+        self._dtype = layers[0].dtype
+        self._output_shape = () if scalar else layers[-1].shape[:1]
+
+    @property
+    def layers(self) -> tuple[Dense, ...]:
+        """The literal layers. Evaluating them one by one gives this network, to rounding."""
+        return self._layers
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The number of neurons in each hidden layer."""
+        return tuple(layer.shape[0] for layer in self._layers[:-1])
+
+    @property
+    def n_inputs(self) -> int:
+        """The number of coordinates in a point."""
+        return self._n_inputs
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of outputs."""
+        return self._layers[-1].shape[0]
+
+    @property
+    def scalar(self) -> bool:
+        """Whether results have no output axis."""
+        return not self._output_shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """What the network computes in and returns: float32 or float64."""
+        return self._dtype
+
+    def __call__(self, X: ArrayLike, out: Array | None = None) -> Array:
+        """Evaluate the network.
+
+        Args:
+            X: points, shaped (..., d). With one input, a number or a flat array is points.
+            out: an array to fill and return, with the result's shape and this network's dtype.
+
+        Returns:
+            (...,) from a scalar network, and otherwise (..., m).
+        """
+        points, batch = as_points(X, self._n_inputs)
+        return self._values(points, batch, out)
+
+    def _values(self, points: Array, batch: tuple[int, ...], out: Array | None) -> Array:
+        shape = batch + self._output_shape
+        if out is None:
+            result = np.empty(shape, self._dtype)
+            self._evaluator.evaluate(points, result)
+            return result if shape else result[()]
+        _check_out(out, shape, self._dtype)
+        if out.flags.carray and not np.may_share_memory(out, points):
+            self._evaluator.evaluate(points, out)
+        else:
+            out[...] = self._values(points, batch, None)
+        return out
+
+    def jacobian(self, X: ArrayLike) -> Array:
+        """Return the derivatives by the inputs: (..., d) if scalar, and otherwise (..., m, d).
+
+        At a kink, this is the derivative on one side of it.
+        """
+        return self._derivatives(*as_points(X, self._n_inputs))
+
+    def _derivatives(self, points: Array, batch: tuple[int, ...]) -> Array:
+        if self._jacobian is None:
+            self._jacobian = self._evaluator.jacobian()
+        result = np.empty((*batch, *self._output_shape, self._n_inputs), self._dtype)
+        self._jacobian.evaluate(points, result)
+        return result
+
+    def astype(self, dtype: DTypeLike) -> Network:
+        """Return this network with its weights rounded to float32 or widened to float64."""
+        dtype = network_dtype(dtype)
+        return self if dtype == self._dtype else self._converted(dtype)
+
+    def _converted(self, dtype: np.dtype[Any]) -> Network:
+        return Network([layer.astype(dtype) for layer in self._layers], scalar=self.scalar)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the constructor's arguments, which are all that a pickle holds."""
+        return {"layers": self._layers, "scalar": self.scalar}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        type(self).__init__(self, **state)
+
+    def __repr__(self) -> str:
+        steps = [
+            f"{layer.shape[0]:,} {layer.activation}".removesuffix(" identity")
+            for layer in self._layers
+        ]
+        if len(steps) > 8:
+            steps[3:-3] = [f"({len(steps) - 6:,} more layers)"]
+        return f"Network({self._n_inputs:,} -> {' -> '.join(steps)}, {self._dtype})"
+
+
+def _check_chain(layers: tuple[Dense, ...]) -> None:
+    if not layers:
+        raise ValueError("a network needs at least one layer")
+    for index, layer in enumerate(layers):
+        if not isinstance(layer, Dense):
+            raise TypeError(f"layer {index} is a {type(layer).__name__}, not a wn.Dense")
+    for index, (before, after) in enumerate(pairwise(layers)):
+        if after.shape[1] != before.shape[0]:
+            raise ValueError(
+                f"layer {index} gives {before.shape[0]} outputs, but layer {index + 1} has a "
+                f"weight of shape {after.shape}, which takes {after.shape[1]} inputs"
+            )
+    if layers[0].shape[1] == 0 or layers[-1].shape[0] == 0:
+        raise ValueError("a network needs at least one input and one output")
+
+
+def _check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
+        raise TypeError(f"out must be a plain numpy array, not a {type(out).__name__}")
+    if out.shape != shape or out.dtype != dtype:
+        raise ValueError(
+            f"out has shape {out.shape} and dtype {out.dtype}, but needs {shape} and {dtype}"
+        )
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+
+
+def shallow(W: Any, b: ArrayLike, v: Any, c: ArrayLike = 0, activation: str = "tanh") -> Network:
+    """Return the network `activation(X @ W.T + b) @ v.T + c`.
+
+    It is float32 if every array is, and otherwise float64.
+
+    Args:
+        W: (H, d), dense or sparse.
+        b: (H,), or one number for every neuron.
+        v: (H,) for results of shape (n,), or (m, H) for (n, m).
+        c: (m,), or one number for every output.
+        activation: one of `wn.ACTIVATIONS`.
+    """
+    W, v = as_weight(W, "W"), as_weight(v, "v")
+    if W.ndim != 2:
+        raise ValueError(f"W must have shape (H, d), not {W.shape}")
+    width = W.shape[0]
+    if v.ndim not in (1, 2) or v.shape[-1] != width:
+        raise ValueError(
+            f"v has shape {v.shape}, but W of shape {W.shape} needs ({width},) or (m, {width})"
+        )
+    readout = v.reshape(1, width) if v.ndim == 1 else v
+    for name, bias, size in (("b", b, width), ("c", c, readout.shape[0])):
+        shape = real_array(bias, name).shape
+        if shape not in ((), (size,)):
+            raise ValueError(f"{name} has shape {shape}, but must be a number or ({size},)")
+    dtype = common_dtype(W, b, v, c)
+    layers = [Dense(W, b, activation, dtype=dtype), Dense(readout, c, dtype=dtype)]
+    return Network(layers, scalar=v.ndim == 1)

@@ -1,0 +1,14 @@
+import pytest
+from hypothesis import settings
+
+import widenet as wn
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def restore_threads():
+    threads = wn.get_num_threads()
+    yield
+    wn.set_num_threads(threads)

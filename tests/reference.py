@@ -1,0 +1,86 @@
+"""Oracles in plain numpy and scipy, and inputs that several test files share."""
+
+import itertools
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+from scipy import special
+
+import widenet as wn
+
+DTYPES = [np.float32, np.float64]
+
+ACTIVATIONS = {
+    "identity": lambda z: z,
+    "relu": lambda z: np.maximum(z, 0),
+    "relu2": lambda z: np.maximum(z, 0) ** 2,
+    "leaky_relu": lambda z: np.where(z > 0, z, 0.01 * z),
+    "sigmoid": special.expit,
+    "tanh": np.tanh,
+    "softplus": lambda z: np.logaddexp(0, z),
+    "gelu": lambda z: z * special.ndtr(z),
+    "silu": lambda z: z * special.expit(z),
+    "sin": np.sin,
+    "gaussian": lambda z: np.exp(-z * z),
+    "exp": np.exp,
+    "square": np.square,
+    "step": lambda z: np.heaviside(z, 1),
+    "clip01": lambda z: np.clip(z, 0, 1),
+    "softmax": lambda z: special.softmax(z, axis=-1),
+}
+
+
+def plain(network, X):
+    """Evaluate the literal layers one by one, in float64."""
+    h = np.asarray(X, dtype=network.dtype).astype(float).reshape(-1, network.n_inputs)
+    for layer in network.layers:
+        h = ACTIVATIONS[layer.activation]((layer.weight.astype(float) @ h.T).T + layer.bias)
+    return h[:, 0] if network.scalar else h
+
+
+def differences(function, X, step=1e-6):
+    """Central differences, with the input axis last."""
+    moves = step * np.eye(X.shape[1])
+    return np.stack([(function(X + h) - function(X - h)) / (2 * step) for h in moves], axis=-1)
+
+
+def random_network(sizes, activation="tanh", dtype=np.float64, last="identity", seed=0):
+    rng = np.random.default_rng(seed)
+    names = [activation] * (len(sizes) - 2) + [last]
+    return wn.Network(
+        wn.Dense(rng.normal(size=(m, d)) / np.sqrt(d), rng.normal(size=m) / 2, name, dtype=dtype)
+        for (d, m), name in zip(itertools.pairwise(sizes), names, strict=True)
+    )
+
+
+def around_planes(domain, cells, count, seed=0):
+    """Points of the domain on grid planes, at their crossings, and at every distance from them."""
+    rng = np.random.default_rng(seed)
+    low, high = np.atleast_2d(domain).astype(float).T
+    cells = np.broadcast_to(cells, low.shape)
+    step = (high - low) / cells
+    shape = (count, len(low))
+    # One scale for each point, so that all its coordinates switch together, and some of each's own.
+    scale = 10 ** np.where(rng.random((count, 1)) < 0.7, rng.uniform(-6, -4, (count, 1)), 0)
+    scale = scale * np.where(rng.random(shape) < 0.2, 10 ** rng.uniform(-9, 3, shape), 1)
+    offsets = rng.normal(size=shape) * scale * (rng.random(shape) < 0.85)
+    # Just past a crossing, along its diagonal, only some of its units are on.
+    offsets[::4] = rng.uniform(0, 4e-5, (len(offsets[::4]), 1))
+    return np.clip(low + rng.integers(0, cells + 1, shape) * step + offsets * step, low, high)
+
+
+def run_python(code, timeout=120, **environment):
+    """Run a script in a fresh interpreter, and return what it printed."""
+    script = "import numpy as np, widenet as wn\n" + textwrap.dedent(code)
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
