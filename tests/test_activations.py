@@ -3,9 +3,9 @@
 import mpmath as mp
 import numpy as np
 import pytest
-from reference import ACTIVATIONS, DTYPES
 
 import widenet as wn
+from reference import ACTIVATIONS, DTYPES
 
 mp.mp.dps = 40
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import DTYPES, differences, plain, random_network
 from scipy import sparse
 
 import widenet as wn
+from reference import DTYPES, differences, plain, random_network
 
 # Between them, these reach every weight layout, fused and single stages, and long sums.
 SHAPES = [

@@ -6,10 +6,10 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from reference import random_network
 from scipy import sparse
 
 import widenet as wn
+from reference import random_network
 
 CLEAN = np.random.default_rng(0).integers(0, 9, (70, 3)).astype(float)
 SQUARE = [(0, 1), (0, 1)]

@@ -5,10 +5,10 @@ import pickle
 
 import numpy as np
 import pytest
-from reference import plain, random_network
 from scipy import sparse
 
 import widenet as wn
+from reference import plain, random_network
 
 
 def test_a_network_owns_its_weights():
@@ -121,6 +121,10 @@ class TestApproximation:
         with pytest.raises(ValueError, match=f"point {row}, .* outside the domain.* axis 1"):
             self.model(X, out=out)
         assert (out == 7).all()
+        X[row - 1, 0] = np.nan
+        for model in self.model, wn.towers(np.hypot, self.model.domain, cells=3):
+            with pytest.raises(ValueError, match=f"point {row}, "):
+                model(X)
         with pytest.raises(ValueError, match="outside"):
             self.model.jacobian(X)
         assert self.model(X, extrapolate=True)[row] == pytest.approx(np.tanh(1))

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import threadpoolctl
-from reference import random_network, run_python
 
 import widenet as wn
+from reference import random_network, run_python
 from widenet.core.extension import LEVEL, LEVELS, native
 
 needs_openmp = pytest.mark.skipif(not native.HAS_OPENMP, reason="built without OpenMP")

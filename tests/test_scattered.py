@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from reference import around_planes, plain
 
 import widenet as wn
+from reference import around_planes, plain
 
 RNG = np.random.default_rng(0)
 KNOTS = {

@@ -6,10 +6,10 @@ import pickle
 
 import numpy as np
 import pytest
-from reference import around_planes, differences, plain
 from scipy import sparse
 
 import widenet as wn
+from reference import around_planes, differences, plain
 
 BOTH = pytest.mark.parametrize("activation", ["sigmoid", "relu"])
 

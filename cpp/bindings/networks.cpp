@@ -1,6 +1,5 @@
 #include "bindings/common.hpp"
 #include "kernels/layers.hpp"
-#include "runtime/points.hpp"
 
 namespace widenet::bindings {
 namespace {
@@ -15,13 +14,32 @@ py::array_t<T> to_array(const std::vector<T>& values) {
   return py::array_t<T>(std::ssize(values), values.data());
 }
 
-void evaluate(const Evaluator& evaluator, const py::array& points, py::array& out) {
+MatrixView view_points(const py::array& points, Index inputs, const Box* box) {
   const MatrixView x = view(points);
-  if (x.cols != evaluator.inputs) throw py::value_error("the points have the wrong width");
+  if (x.cols != inputs ||
+      (box && (std::ssize(box->low) != inputs || std::ssize(box->high) != inputs))) {
+    throw py::value_error("the points have the wrong width");
+  }
+  return x;
+}
+
+bool evaluate(const Evaluator& evaluator, const py::array& points, py::array& out, const Box* box) {
+  const MatrixView x = view_points(points, evaluator.inputs, box);
   contiguous_data(out, evaluator.dtype, x.rows * evaluator.outputs);
-  void* const results = out.mutable_data();
-  const auto work = [&] { evaluator.evaluate(x, results); };
-  without_gil(std::ref(work));
+  return result_without_gil([&, results = out.mutable_data()] {
+    if (box) return evaluator.evaluate_inside(x, *box, results);
+    evaluator.evaluate(x, results);
+    return true;
+  });
+}
+
+bool evaluate_anywhere(const Evaluator& evaluator, const py::array& points, py::array& out) {
+  return evaluate(evaluator, points, out, nullptr);
+}
+
+Index first_outside(const Box& box, const py::array& points) {
+  const MatrixView x = view_points(points, std::ssize(box.low), &box);
+  return result_without_gil([&] { return box.first_outside(x); });
 }
 
 std::shared_ptr<Layer> dense_layer(const py::array& weight, const py::array& bias,
@@ -58,7 +76,12 @@ py::array bias(const Layer& layer) {
 }  // namespace
 
 void register_networks(py::module_& module) {
-  py::classh<Evaluator>(module, "Evaluator").def("evaluate", evaluate);
+  py::classh<Box>(module, "Box")
+      .def(py::init<std::vector<double>, std::vector<double>>())
+      .def("first_outside", first_outside);
+  py::classh<Evaluator>(module, "Evaluator")
+      .def("evaluate", evaluate_anywhere)
+      .def("evaluate_inside", evaluate);
   py::classh<Network, Evaluator>(module, "Network")
       .def(
           "jacobian",
@@ -72,10 +95,6 @@ void register_networks(py::module_& module) {
   module.def("dense_layer", dense_layer);
   module.def("sparse_layer", sparse_layer);
   module.def("network", make_network);
-  module.def("first_outside", [](const py::array& points, const std::vector<double>& low,
-                                 const std::vector<double>& high) {
-    return result_without_gil([&, x = view(points)] { return first_outside(x, low, high); });
-  });
 }
 
 }  // namespace widenet::bindings

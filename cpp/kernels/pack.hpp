@@ -124,12 +124,14 @@ struct Pack {
   // Comparisons give masks, with every bit set in the lanes where they hold.
   WIDENET_BINARY(operator<, pcmp_lt)
   WIDENET_BINARY(operator&, pand)
+  WIDENET_BINARY(operator|, por)
   WIDENET_BINARY(operator^, pxor)
   WIDENET_BINARY(and_not, pandnot)
   // A NaN in the first argument comes through.
   WIDENET_BINARY(min, pmin)
   WIDENET_BINARY(max, pmax)
   WIDENET_LANEWISE(operator-(const Pack & a), simd::pnegate(a.part[i]))
+  WIDENET_LANEWISE(is_nan(const Pack& a), simd::pcmp_lt_or_nan(a.part[i], a.part[i]))
   WIDENET_LANEWISE(abs(const Pack& a), simd::pabs(a.part[i]))
   // a * b + c, with one rounding where the processor can.
   WIDENET_LANEWISE(madd(const Pack& a, const Pack& b, const Pack& c),

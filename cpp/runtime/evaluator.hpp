@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <memory>
 #include <type_traits>
+#include <vector>
 
 namespace widenet {
 
@@ -49,6 +50,16 @@ struct MatrixView {
     return {data, kDtypeOf<T>, rows, cols, cols, 1};
   }
 
+  MatrixView slice(Range row_range) const {
+    const Index bytes = row_range.first * row_stride * (dtype == Dtype::float32 ? 4 : 8);
+    return {static_cast<const char*>(data) + bytes,
+            dtype,
+            row_range.count,
+            cols,
+            row_stride,
+            col_stride};
+  }
+
   MatrixView transposed() const { return {data, dtype, cols, rows, col_stride, row_stride}; }
 
   // Converts a block to T. Element (i, j) of the block goes to to[i * to_stride + j].
@@ -66,6 +77,14 @@ struct MatrixView {
   }
 };
 
+// A box of points, with one bound of each kind for each coordinate. NaN counts as inside.
+struct Box {
+  std::vector<double> low, high;
+
+  // The first row of `points` that is outside, or -1.
+  Index first_outside(const MatrixView& points) const;
+};
+
 // A way to compute a network. It is immutable, so any number of threads may call it at once.
 class Evaluator {
  public:
@@ -76,6 +95,13 @@ class Evaluator {
   // `points` is (n, inputs). `out` is row-major (n, outputs), in this evaluator's dtype.
   // The bits of a row depend on that point alone: not on the others, and not on the threads.
   virtual void evaluate(const MatrixView& points, void* out) const = 0;
+
+  // The same, but gives false, and leaves `out` undefined, if a point is outside `box`.
+  virtual bool evaluate_inside(const MatrixView& points, const Box& box, void* out) const {
+    if (box.first_outside(points) >= 0) return false;
+    evaluate(points, out);
+    return true;
+  }
 
   const Dtype dtype;
   const Index inputs;

@@ -19,7 +19,7 @@ Axis make_axis(std::size_t index, double low, double high, int cells) {
                                 std::to_string(cells) + " cells on axis " + std::to_string(index) +
                                 ": use fewer cells, or shift and scale that axis");
   }
-  return {low, high, cells, step, std::ldexp(kLeastCellSteepness, -std::ilogb(step))};
+  return {low, high, cells, step, 1 / step, std::ldexp(kLeastCellSteepness, -std::ilogb(step))};
 }
 
 }  // namespace

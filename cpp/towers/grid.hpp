@@ -17,10 +17,18 @@ inline constexpr double kSaturation = 40;
 // more than a table look-up.
 inline constexpr double kLeastCellSteepness = 65536;
 
+// Rounds a double, or a pack of them, to the digits of T by Veltkamp's splitting.
+template <class T, class Real>
+Real round_to(const Real& x) {
+  if constexpr (std::is_same_v<T, double>) return x;
+  const Real scaled = x * Real((1 << 29) + 1);
+  return scaled - (scaled - x);
+}
+
 struct Axis {
   double low, high;
   int cells;
-  double step;
+  double step, inverse_step;
   // Of the sigmoids on this axis. It is a power of two, so that steepness * x - steepness * node
   // has no rounding error near the node in any runtime, however far the box is from the origin.
   double steepness;
@@ -28,7 +36,7 @@ struct Axis {
   // Node j of 0..cells, rounded as the weights of a network in T hold it.
   template <class T>
   double node(int j) const {
-    return static_cast<T>(j == cells ? high : low + j * step);
+    return round_to<T>(j == cells ? high : low + j * step);
   }
 };
 

@@ -2,7 +2,7 @@
 //
 // Only d + 1 hats are non-zero at a point. They stand on the path through its cell that starts at
 // the lowest corner and steps along each axis, in order of the point's progress along that axis.
-#include "towers/grid.hpp"
+#include "towers/grid_vectors.hpp"
 #include "towers/local_network.hpp"
 
 namespace widenet {
@@ -13,8 +13,7 @@ class Hats {
  public:
   using Scalar = T;
   struct Scratch {
-    Buffer<double> progress, slopes;
-    Buffer<Index> steps;
+    Buffer<double> heights, corners, slopes;
   };
 
   Hats(const Grid& grid, const void* values, Index outputs)
@@ -24,88 +23,98 @@ class Hats {
 
   template <bool Jacobian>
   void run(Rows<const double> x, T* out, Scratch& scratch) const {
-    const Index d = grid_.dimension(), n = x.count;
-    // An extra row of zeros ends the path.
-    const Rows<double> progress = scratch.progress.rows(d + 1, n);
-    const Rows<Index> steps = scratch.steps.rows(d + 1, n);
-    const Rows<double> slopes = scratch.slopes.rows(Jacobian ? d : 0, n);
-    std::fill_n(progress[d], n, 0.0);
-    std::fill_n(steps[d], n, 0);
-    Index corner[kBatch] = {};
-    for (Index i = 0; i < d; ++i) {
-      locate<Jacobian>(i, x[i], n, corner, progress[i], Jacobian ? slopes[i] : nullptr);
-      std::fill_n(steps[i], n, grid_.strides[i]);
-    }
-    for (Index i = 1; i < d; ++i) {
-      for (Index k = i; k > 0; --k) order(progress[k - 1], progress[k], steps[k - 1], steps[k], n);
-    }
-    if constexpr (Jacobian) {
-      differentiate(corner, steps, slopes, n, out);
-    } else {
-      add_hats(corner, progress, steps, n, out);
-    }
+    unrolled_if_small(grid_.dimension(), [&](auto d) { run_in<Jacobian>(d, x, out, scratch); });
   }
 
  private:
-  // Finds each point's cell on axis i, its progress through that cell, and d(progress)/dx.
   template <bool Jacobian>
-  void locate(Index i, const double* __restrict x, Index n, Index* __restrict corner,
-              double* __restrict progress, double* __restrict slope) const {
-    const Axis axis = grid_.axes[i];
-    const int stride = static_cast<int>(grid_.strides[i]);
-    const double low = axis.template node<T>(0), high = axis.template node<T>(axis.cells);
-    for (Index p = 0; p < n; ++p) {
-      const double position = (x[p] - axis.low) * (1 / axis.step);
-      const int cell = static_cast<int>(clamp_index(position, 0, axis.cells - 1));
-      const double left = axis.template node<T>(cell), right = axis.template node<T>(cell + 1);
-      progress[p] = (clamp_index(x[p], low, high) - left) / (right - left);
-      corner[p] += cell * stride;
-      if constexpr (Jacobian) slope[p] = (x[p] >= low) & (x[p] <= high) ? 1 / (right - left) : 0;
+  void run_in(auto d, Rows<const double> x, T* out, Scratch& scratch) const {
+    // Row k of `heights` and `corners` is hat k of the path.
+    const Rows<double> heights = scratch.heights.rows(d + 1, x.stride);
+    const Rows<double> corners = scratch.corners.rows(d + 1, x.stride);
+    const Rows<double> slopes = scratch.slopes.rows(Jacobian ? d : 0, x.stride);
+    for (Index p = 0; p < x.count; p += kGroup) {
+      find_path<Jacobian>(d, x.from_column(p), heights.from_column(p), corners.from_column(p),
+                          Jacobian ? slopes.from_column(p) : slopes);
+    }
+    if constexpr (Jacobian) {
+      differentiate(corners, slopes, x.count, out);
+    } else {
+      add_hats(d, heights, corners, x.count, out);
     }
   }
 
-  // Puts the larger progress first, and its step with it.
-  static void order(double* __restrict first, double* __restrict second,
-                    Index* __restrict first_step, Index* __restrict second_step, Index n) {
-    for (Index p = 0; p < n; ++p) {
-      const double a = first[p], b = second[p];
-      const Index swap = (first_step[p] ^ second_step[p]) & -Index{a < b};
-      first[p] = std::max(a, b);
-      second[p] = std::min(a, b);
-      first_step[p] ^= swap;
-      second_step[p] ^= swap;
+  // For one group of points. `slopes` gets the derivative of the progress along each axis.
+  template <bool Jacobian>
+  WIDENET_INLINE void find_path(auto d, Rows<const double> x, Rows<double> heights,
+                                Rows<double> corners, Rows<double> slopes) const {
+    // Until the path is known, these rows hold the axes so far, sorted by falling progress.
+    const Rows<double> progresses = heights, steps = corners;
+    Doubles corner = kFirstSample;
+    for (Index i = 0; i < d; ++i) {
+      const Axis& axis = grid_.axes[i];
+      const Doubles given = Doubles::load(x[i]);
+      const Doubles low = round_to<T>(axis.low), high = round_to<T>(axis.high);
+      const Doubles cell = nearest_index(axis, given, 0.5, 0, axis.cells - 1);
+      const Doubles left = inner_node<T>(axis, cell);
+      const Doubles right = select(cell < axis.cells - 1, inner_node<T>(axis, cell + 1), high);
+      if constexpr (Jacobian) {
+        and_not(1 / (right - left), (given < low) | (high < given)).store(slopes[i]);
+      }
+      Doubles progress = (clamp(given, low, high) - left) / (right - left);
+      Doubles step = static_cast<double>(grid_.strides[i]);
+      corner = madd(cell, step, corner);
+      for (Index k = 0; k < i; ++k) {
+        const Doubles other = Doubles::load(progresses[k]), other_step = Doubles::load(steps[k]);
+        const Doubles swap = (step ^ other_step) & (other < progress);
+        max(other, progress).store(progresses[k]);
+        (other_step ^ swap).store(steps[k]);
+        progress = min(other, progress);
+        step = step ^ swap;
+      }
+      progress.store(progresses[i]);
+      step.store(steps[i]);
+    }
+
+    Doubles before = 1;
+    for (Index k = 0; k <= d; ++k) {
+      const Doubles progress = k < d ? Doubles::load(progresses[k]) : 0;
+      const Doubles step = k < d ? Doubles::load(steps[k]) : 0;
+      (before - progress).store(heights[k]);
+      corner.store(corners[k]);
+      prefetch_group(values_, outputs_, corners[k]);
+      before = progress;
+      corner = corner + step;
     }
   }
 
-  void add_hats(Index* __restrict corner, Rows<const double> progress, Rows<const Index> steps,
-                Index n, T* __restrict out) const {
-    double heights[kBatch];
-    for (Index k = 0; k <= grid_.dimension(); ++k) {
-      for (Index p = 0; p < n; ++p) heights[p] = (k == 0 ? 1 : progress[k - 1][p]) - progress[k][p];
-      if (outputs_ == 1) {
-        for (Index p = 0; p < n; ++p) out[p] += static_cast<T>(heights[p]) * values_[corner[p]];
-      } else {
-        for (Index p = 0; p < n; ++p) {
-          for (Index o = 0; o < outputs_; ++o) {
-            out[p * outputs_ + o] += static_cast<T>(heights[p]) * values_[corner[p] * outputs_ + o];
-          }
+  void add_hats(auto d, Rows<const double> heights, Rows<const double> corners, Index n,
+                T* out) const {
+    const auto add = [&](auto outputs) {
+      for (Index p = 0; p < n; ++p) {
+        for (Index o = 0; o < outputs; ++o) {
+          const auto hat = [&](Index k) {
+            return heights[k][p] * values_[sample_number(corners[k][p]) * outputs + o];
+          };
+          double sum = hat(0);
+          for (Index k = 1; k <= d; ++k) sum += hat(k);
+          out[p * outputs + o] = static_cast<T>(sum);
         }
       }
-      for (Index p = 0; p < n; ++p) corner[p] += steps[k][p];
-    }
+    };
+    outputs_ == 1 ? add(std::integral_constant<Index, 1>{}) : add(outputs_);
   }
 
-  void differentiate(Index* corner, Rows<const Index> steps, Rows<const double> slopes, Index n,
-                     T* out) const {
+  void differentiate(Rows<const double> corners, Rows<const double> slopes, Index n, T* out) const {
     const Index d = grid_.dimension();
     for (Index k = 0; k < d; ++k) {
       for (Index p = 0; p < n; ++p) {
+        const Index from = sample_number(corners[k][p]), to = sample_number(corners[k + 1][p]);
         Index axis = 0;
-        for (const Index stride : grid_.strides) axis += stride > steps[k][p];
-        const T* from = values_ + corner[p] * outputs_;
-        const T* to = values_ + (corner[p] += steps[k][p]) * outputs_;
+        for (const Index stride : grid_.strides) axis += stride > to - from;
         for (Index o = 0; o < outputs_; ++o) {
-          out[(p * outputs_ + o) * d + axis] = static_cast<T>((to[o] - from[o]) * slopes[axis][p]);
+          const T rise = values_[to * outputs_ + o] - values_[from * outputs_ + o];
+          out[(p * outputs_ + o) * d + axis] = static_cast<T>(rise * slopes[axis][p]);
         }
       }
     }

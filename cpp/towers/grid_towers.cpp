@@ -5,7 +5,7 @@
 // telescope to the value of the point's own cell. Beside k planes, 2^k differences remain.
 #include <bit>
 
-#include "towers/grid.hpp"
+#include "towers/grid_vectors.hpp"
 #include "towers/local_network.hpp"
 
 namespace widenet {
@@ -34,34 +34,47 @@ class Towers {
 
   template <bool Jacobian>
   void run(Rows<const double> x, T* out, Scratch& scratch) const {
-    int cell[kBatch] = {}, switching[kBatch] = {};
-    for (Index i = 0; i < grid_.dimension(); ++i) {
-      const Axis axis = grid_.axes[i];
-      if (axis.cells == 1) continue;
-      const int stride = static_cast<int>(grid_.strides[i]);
-      for (Index p = 0; p < x.count; ++p) {
-        const int plane = nearest_plane(axis, x[i][p]);
-        const double z = axis.steepness * (x[i][p] - axis.template node<T>(plane));
-        cell[p] += stride * (plane - (z < kSaturation));
-        switching[p] |= std::abs(z) < kSaturation;
+    // `clearance` is the smallest argument, in size, of any sigmoid.
+    alignas(kCacheLine) double cells[kBatch], clearance[kBatch];
+    Doubles least = kSaturation;
+    for (Index p = 0; p < x.count; p += kGroup) {
+      Doubles cell = kFirstSample, clear = kSaturation;
+      for (Index i = 0; i < grid_.dimension(); ++i) {
+        if (grid_.axes[i].cells == 1) continue;
+        const auto [plane, z] = nearest_plane(grid_.axes[i], Doubles::load(x[i] + p));
+        cell = madd(plane - ((z < kSaturation) & 1), static_cast<double>(grid_.strides[i]), cell);
+        clear = min(clear, abs(z));
       }
-    }
-    if (!Jacobian && outputs_ == 1) {
-      for (Index p = 0; p < x.count; ++p) out[p] = values_[cell[p]];
-    } else if (!Jacobian) {
-      for (Index p = 0; p < x.count; ++p) {
-        std::copy_n(values_ + cell[p] * outputs_, outputs_, out + p * outputs_);
-      }
+      cell.store(cells + p);
+      clear.store(clearance + p);
+      least = min(least, clear);
+      prefetch_group(values_, outputs_, cells + p);
     }
     const Index width = outputs_ * (Jacobian ? grid_.dimension() : 1);
-    for (Index p = 0; p < x.count; ++p) {
-      if (switching[p]) blend<Jacobian>(x.from_column(p), cell[p], out + p * width, scratch);
+    if (Jacobian) {
+      std::fill_n(out, x.count * width, T{0});
+    } else if (outputs_ == 1) {
+      for (Index p = 0; p < x.count; ++p) out[p] = values_[sample_number(cells[p])];
+    } else {
+      for (Index p = 0; p < x.count; ++p) {
+        std::copy_n(values_ + sample_number(cells[p]) * outputs_, outputs_, out + p * outputs_);
+      }
+    }
+    if (!any(least < kSaturation)) return;
+    for (Index group = 0; group < x.count; group += kGroup) {
+      if (!any(Doubles::load(clearance + group) < kSaturation)) continue;
+      for (Index p = group; p < std::min(group + kGroup, x.count); ++p) {
+        if (clearance[p] >= kSaturation) continue;
+        blend<Jacobian>(x.from_column(p), sample_number(cells[p]), out + p * width, scratch);
+      }
     }
   }
 
  private:
-  static int nearest_plane(const Axis& axis, double x) {
-    return static_cast<int>(clamp_index((x - axis.low) * (1 / axis.step) + 0.5, 1, axis.cells - 1));
+  // The nearest inner plane, and the argument of its sigmoid.
+  WIDENET_INLINE static std::pair<Doubles, Doubles> nearest_plane(const Axis& axis, Doubles x) {
+    const Doubles plane = nearest_index(axis, x, 0, 1, axis.cells - 1);
+    return {plane, axis.steepness * (x - inner_node<T>(axis, plane))};
   }
 
   // `cell` is below every switching plane. Subsets of those planes are bit masks.
@@ -73,7 +86,7 @@ class Towers {
     for (Index i = 0; i < d; ++i) {
       const Axis& axis = grid_.axes[i];
       if (axis.cells == 1) continue;
-      const double z = axis.steepness * (*x[i] - axis.node<T>(nearest_plane(axis, *x[i])));
+      const double z = simd::pfirst(nearest_plane(axis, *x[i]).second.part[0]);
       if (std::abs(z) >= kSaturation) continue;
       const double shortfall = sigmoid(-z);
       planes.push_back({i, shortfall, Jacobian ? axis.steepness * shortfall * sigmoid(z) : 0});

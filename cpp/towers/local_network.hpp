@@ -1,10 +1,13 @@
 // What the networks that look only near each point have in common.
 #pragma once
 
+#include <atomic>
+#include <bitset>
 #include <cmath>
 #include <limits>
 #include <vector>
 
+#include "kernels/pack.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/parallel.hpp"
 
@@ -18,46 +21,111 @@ inline double clamp_index(double x, double low, double high) {
   return raised < high ? raised : high;
 }
 
-// Points are handled in batches, one coordinate at a time, so that the loops vectorise and the
-// table look-ups of different points overlap.
+// Points come in batches, and the arithmetic runs on a group of them at a time. Table entries are
+// prefetched group by group and read at the end of the batch, by when they have arrived.
 inline constexpr Index kBatch = 128;
+using Doubles = Pack<double, 2>;
+inline constexpr Index kGroup = Doubles::kParts * kLanes<double>;
+
+// Calls body(count). A small count is a compile-time constant, so that loops over it unroll.
+template <class Body>
+WIDENET_INLINE void unrolled_if_small(Index count, Body&& body) {
+  constexpr int kSmall = 4;
+  count <= kSmall ? with_constant<kSmall>(count, body) : body(count);
+}
+
+// A batch of points, with one row of doubles for each coordinate, padded to whole groups.
+class Batch {
+ public:
+  // Returns false if there is a box and a point is outside it.
+  bool load(const MatrixView& points, Range rows, const Box* box) {
+    columns = memory_.rows(points.cols, round_up(rows.count, kGroup));
+    with_type(points.dtype, [&]<class From>(From) { transpose<From>(points, rows); });
+    Doubles outside = 0, has_nan = 0;
+    for (Index i = 0; i < points.cols; ++i) {
+      std::fill(columns[i] + rows.count, columns[i] + columns.stride, columns[i][0]);
+      const Doubles low = box ? box->low[i] : -HUGE_VAL, high = box ? box->high[i] : HUGE_VAL;
+      Doubles least = low, most = high;
+      for (Index p = 0; p < rows.count; p += kGroup) {
+        const Doubles x = Doubles::load(columns[i] + p);
+        least = min(least, x);
+        most = max(most, x);
+        has_nan = has_nan | is_nan(x);
+      }
+      outside = outside | (least < low) | (high < most);
+    }
+    missing.reset();
+    if (!any(has_nan)) return !any(outside);
+    for (Index i = 0; i < points.cols * columns.stride; ++i) {
+      if (!std::isnan(columns.data[i])) continue;
+      missing.set(i % columns.stride);
+      columns.data[i] = 0;
+    }
+    // On some processors a NaN hides the other values from min and max.
+    return !box || box->first_outside(points.slice(rows)) < 0;
+  }
+
+  Rows<double> columns{};
+  std::bitset<kBatch> missing;  // The points that had a NaN, which is now zero.
+
+ private:
+  template <class From>
+  void transpose(const MatrixView& points, Range rows) {
+    if (points.row_stride != points.cols || points.col_stride != 1) {
+      return points.transposed().copy({0, points.cols}, rows, columns.data, columns.stride);
+    }
+    const From* __restrict from = static_cast<const From*>(points.data) + rows.first * points.cols;
+    double* __restrict to = columns.data;
+    const Index stride = columns.stride;
+    unrolled_if_small(points.cols, [&](auto d) {
+      for (Index p = 0; p < rows.count; ++p) {
+        for (Index i = 0; i < d; ++i) to[i * stride + p] = from[p * d + i];
+      }
+    });
+    // The next batch then arrives while this one is worked on.
+    const Index ahead = std::min(2 * kBatch, points.rows - rows.first) * points.cols;
+    for (Index i = kBatch * points.cols; i < ahead; i += kCacheLine / sizeof(From)) {
+      simd::prefetch(from + i);
+    }
+  }
+
+  Buffer<double> memory_;
+};
 
 // `Form` has a Scalar type, a Scratch type for each thread, cost() in nanoseconds a point, and
 //   template <bool Jacobian> void run(Rows<const double> columns, Scalar* out, Scratch&) const
-// where columns[i] holds coordinate i of columns.count points. It adds its results to `out`,
-// which starts at zero, and need not care what it gives for NaN.
+// where columns[i] holds coordinate i of columns.count points, with no NaN.
 template <class Form, bool Jacobian>
-void evaluate_locally(const Form& form, const MatrixView& points, void* out, Index outputs) {
+bool evaluate_locally(const Form& form, const MatrixView& points, const Box* box, void* out,
+                      Index outputs) {
   using T = typename Form::Scalar;
   struct alignas(kCacheLine) Scratch {
-    Buffer<double> columns;
+    Batch batch;
     typename Form::Scratch own;
   };
-  const Index d = points.cols;
-  const double cost = form.cost() * static_cast<double>(Jacobian ? d : 1);
+  const double cost = form.cost() * static_cast<double>(Jacobian ? points.cols : 1);
   const int threads = threads_for(cost * static_cast<double>(points.rows));
-  const Index task_size = (static_cast<Index>(2e4 / cost) / kBatch + 1) * kBatch;
+  const Index task_size = (static_cast<Index>(5e4 / cost) / kBatch + 1) * kBatch;
   std::vector<Scratch> scratch(threads);
+  std::atomic<bool> inside{true};
   parallel_for(ceil_div(points.rows, task_size), threads, [&](Index task, int thread) {
-    const Range rows = Range{0, points.rows}.piece(task, task_size);
-    for (Index b = 0; b < ceil_div(rows.count, kBatch); ++b) {
-      const Range batch = rows.piece(b, kBatch);
-      double* const x = scratch[thread].columns.reserve(d * batch.count);
-      points.transposed().copy({0, d}, batch, x, batch.count);
-      std::int64_t has_nan = 0;
-      for (Index i = 0; i < d * batch.count; ++i) {
-        x[i] = static_cast<T>(x[i]);
-        has_nan |= x[i] != x[i];
+    const Range all = Range{0, points.rows}.piece(task, task_size);
+    auto& [batch, own] = scratch[thread];
+    for (Index b = 0; inside && b < ceil_div(all.count, kBatch); ++b) {
+      const Range rows = all.piece(b, kBatch);
+      if (!batch.load(points, rows, box)) inside = false;
+      const Rows<double> x = batch.columns;
+      if (std::is_same_v<T, float> && points.dtype != Dtype::float32) {
+        for (Index i = 0; i < x.count * x.stride; ++i) x.data[i] = static_cast<T>(x.data[i]);
       }
-      T* const results = static_cast<T*>(out) + batch.first * outputs;
-      std::fill_n(results, batch.count * outputs, T{0});
-      form.template run<Jacobian>({x, batch.count, batch.count}, results, scratch[thread].own);
-      for (Index i = 0; has_nan && i < d * batch.count; ++i) {
-        if (x[i] == x[i]) continue;
-        std::fill_n(results + i % batch.count * outputs, outputs, static_cast<T>(x[i]));
+      const Rows<T> results = Rows<T>{static_cast<T*>(out), outputs, 0}.slice(rows);
+      form.template run<Jacobian>({x.data, x.stride, rows.count}, results.data, own);
+      for (Index p = 0; batch.missing.any() && p < rows.count; ++p) {
+        if (batch.missing[p]) std::fill_n(results[p], outputs, std::numeric_limits<T>::quiet_NaN());
       }
     }
   });
+  return inside;
 }
 
 template <class Form>
@@ -67,7 +135,7 @@ class LocalNetwork final : public Network {
         : Evaluator(network.dtype, network.inputs, network.outputs * network.inputs),
           form(network.form_) {}
     void evaluate(const MatrixView& points, void* out) const override {
-      evaluate_locally<Form, true>(form, points, out, outputs);
+      evaluate_locally<Form, true>(form, points, nullptr, out, outputs);
     }
     const Form& form;
   };
@@ -78,7 +146,10 @@ class LocalNetwork final : public Network {
         form_(std::move(form)) {}
 
   void evaluate(const MatrixView& points, void* out) const override {
-    evaluate_locally<Form, false>(form_, points, out, outputs);
+    evaluate_locally<Form, false>(form_, points, nullptr, out, outputs);
+  }
+  bool evaluate_inside(const MatrixView& points, const Box& box, void* out) const override {
+    return evaluate_locally<Form, false>(form_, points, &box, out, outputs);
   }
   std::shared_ptr<Evaluator> jacobian() const override { return std::make_shared<Jacobian>(*this); }
 

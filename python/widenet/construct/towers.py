@@ -218,6 +218,6 @@ class _Builder:
         allowed = min(max(math.log(64), math.log(50_000 / self._size(cells))), 0.98 * room)
         grown = _whole(cells * factors ** min(allowed / wanted, 1))
         if room < 0.05 or grown == cells:
-            grown = _whole(cells * factors)
+            grown = _whole(np.multiply(cells, factors))
         self._check_reachable(grown, tol)
         return grown, max(new / old for new, old in zip(grown, cells, strict=True))

@@ -46,7 +46,7 @@ class Approximation:
         low, high = corners(self._domain)
         size = np.maximum(np.abs(low), np.abs(high))
         self._accepted = {
-            dtype: ((low - slack * size).tolist(), (high + slack * size).tolist())
+            dtype: native.Box((low - slack * size).tolist(), (high + slack * size).tolist())
             for dtype, slack in ((FLOAT64, 4 * 2.0**-52), (FLOAT32, 2.0**-23))
         }
 
@@ -77,27 +77,34 @@ class Approximation:
 
         A point outside the domain raises ValueError, unless `extrapolate` is true.
         """
-        points, batch = self._points(X, extrapolate)
-        return self._network._values(points, batch, out)
+        network = self._network
+        points, batch = as_points(X, network._n_inputs)
+        if self._domain is not None and not extrapolate:
+            # Checking while evaluating reads the points once, but would spoil the caller's `out`.
+            if out is None:
+                result = np.empty(batch + network._output_shape, network._dtype)
+                if network._evaluator.evaluate_inside(points, result, self._accepted[points.dtype]):
+                    return result if result.ndim else result[()]
+            self._check_inside(points)
+        return network._values(points, batch, out)
 
     def jacobian(self, X: ArrayLike, *, extrapolate: bool = False) -> Array:
         """Return the network's derivatives, as `Network.jacobian` does. They carry no claim."""
-        return self._network._derivatives(*self._points(X, extrapolate))
-
-    def _points(self, X: ArrayLike, extrapolate: bool) -> tuple[Array, tuple[int, ...]]:
         points, batch = as_points(X, self._network._n_inputs)
-        if self._domain is None or extrapolate:
-            return points, batch
-        low, high = self._accepted[points.dtype]
-        row = native.first_outside(points, low, high)
-        if row >= 0:
-            axis = int(np.argmax((points[row] < low) | (points[row] > high)))
-            raise ValueError(
-                f"point {row}, {spell_point(points[row])}, is outside the domain, where the error "
-                f"is unknown: axis {axis} runs over {self._domain[axis]}. "
-                "Pass extrapolate=True to evaluate it anyway."
-            )
-        return points, batch
+        if not extrapolate:
+            self._check_inside(points)
+        return self._network._derivatives(points, batch)
+
+    def _check_inside(self, points: Array) -> None:
+        if self._domain is None or (row := self._accepted[points.dtype].first_outside(points)) < 0:
+            return
+        low, high = corners(self._domain)
+        axis = int(np.nanargmax(np.maximum(low - points[row], points[row] - high) / (high - low)))
+        raise ValueError(
+            f"point {row}, {spell_point(points[row])}, is outside the domain, where the error "
+            f"is unknown: axis {axis} runs over {self._domain[axis]}. "
+            "Pass extrapolate=True to evaluate it anyway."
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Approximation, (self._network, self._domain, self._error, self._guarantee)

@@ -1,7 +1,6 @@
-#include "runtime/points.hpp"
-
 #include <atomic>
-#include <stdexcept>
+#include <cstdint>
+#include <span>
 #include <vector>
 
 #include "runtime/parallel.hpp"
@@ -50,11 +49,7 @@ Index search(const MatrixView& points, std::span<const double> low, std::span<co
 
 }  // namespace
 
-Index first_outside(const MatrixView& points, std::span<const double> low,
-                    std::span<const double> high) {
-  if (std::ssize(low) != points.cols || std::ssize(high) != points.cols) {
-    throw std::invalid_argument("the bounds need one entry for each coordinate");
-  }
+Index Box::first_outside(const MatrixView& points) const {
   return with_type(points.dtype, [&]<class T>(T) { return search<T>(points, low, high); });
 }
 
