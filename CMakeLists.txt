@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.26)
 project(widenet LANGUAGES CXX)
 
 option(WIDENET_OPENMP "Use threads, if the compiler has OpenMP" ON)
+option(WIDENET_WIDE_VECTORS "On x86-64, also build for AVX2 and AVX-512" ON)
 option(WIDENET_WERROR "Treat compiler warnings as errors" OFF)
 option(WIDENET_PYTHON "Build the Python extension modules" ON)
 option(WIDENET_BENCHMARKS "Build the C++ microbenchmarks" OFF)
@@ -53,7 +54,7 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${WIDENET_WERROR})
 
 # The core is compiled once for each instruction set, and each copy goes in its own module.
 set(levels baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND NOT MSVC)
+if(WIDENET_WIDE_VECTORS AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND NOT MSVC)
   list(APPEND levels avx2 avx512)
   set(flags_avx2 -mavx2 -mfma)
   set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw -mprefer-vector-width=512)

@@ -155,10 +155,10 @@ CONTENDERS = {
 
 
 def fma_peak(program: str, dtype: str) -> float:
-    options = [f"filter=peak/{dtype}", "format=json", "min_time=0.1"]
+    options = [f"filter=peak/{dtype}", "format=json", "min_time=0.02", "repetitions=5"]
     command = [program, *(f"--benchmark_{option}" for option in options)]
     report = subprocess.run(command, capture_output=True, check=True).stdout
-    return float(json.loads(report)["benchmarks"][0]["FMA"])
+    return max(float(run["FMA"]) for run in json.loads(report)["benchmarks"])
 
 
 def agree(case: Case, answer: Any, first: Any) -> bool:

@@ -1,0 +1,30 @@
+"""The examples in the manual run, and its links lead somewhere."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text(encoding="utf-8")
+    names = {}
+    for code in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        exec(compile(code, page.name, "exec"), names)
+    for link in re.findall(r"\]\((?!https?:)([^)#\s]+)[^)\s]*\)", re.sub(r"(?s)```.*?```", "", text)):
+        assert (page.parent / link).exists(), link
+
+
+def test_the_demo(capsys):
+    runpy.run_path(str(ROOT / "examples" / "demo.py"), run_name="__main__")
+    report = capsys.readouterr().out
+    claimed, seen, dense = map(float, re.findall(r"error ([-.e\d]+)", report))
+    assert "1,000,000 sigmoid" in report
+    assert 0.5 * claimed < seen <= claimed < 0.01
+    assert dense < 1e-4
