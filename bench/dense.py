@@ -98,7 +98,7 @@ def with_jax(case: Case) -> list[Job]:
     weights = jax.device_put((W.T.copy(), b, v))
     activate = getattr(jax.nn, case.activation)
     forward = jax.jit(lambda weights, x: activate(x @ weights[0] + weights[1]) @ weights[2])
-    return in_chunks(case, X, lambda _: partial(forward, weights))
+    return in_chunks(case, X, lambda _: lambda x: np.asarray(forward(weights, x)))
 
 
 def onnx_model(case: Case) -> tuple[Any, bytes]:
@@ -170,11 +170,15 @@ def main() -> None:
     parser.add_argument("microbenchmarks", help="the C++ program, which measures the FMA peak")
     parser.add_argument("--shape", type=int, nargs=2, action="append", metavar=("D", "WIDTH"))
     arguments = parser.parse_args()
-    kinds = itertools.product(["relu", "sigmoid", "tanh"], ["float32", "float64"])
-    cases = [Case(*s, *k) for s, k in itertools.product(arguments.shape or SHAPES, kinds)]
+    kinds = list(itertools.product(["relu", "sigmoid", "tanh"], ["float32", "float64"]))
+    # Each shape gets new processes, because the peers keep memory for every shape they have seen.
+    races = (
+        race(CONTENDERS, [Case(*shape, *kind) for kind in kinds], agree)
+        for shape in arguments.shape or SHAPES
+    )
 
     rows = []
-    for case, times in race(CONTENDERS, cases, agree):
+    for case, times in itertools.chain.from_iterable(races):
         peer, ratio = fastest_peer(times)
         rate = case.n * case.width * (case.d + 1) / times["widenet"]
         share = rate / fma_peak(arguments.microbenchmarks, case.dtype)

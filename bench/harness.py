@@ -7,7 +7,6 @@ ways to do the job, one for each chunk size or the like, or an empty list if it 
 import math
 import multiprocessing
 import os
-import signal
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from multiprocessing.connection import Connection
@@ -20,6 +19,8 @@ Prepare = Callable[[Any], list[Job]]
 
 THREADS = len(os.sched_getaffinity(0))
 ROUNDS = 3
+# Idle thread pools spin for a while, and would slow the next contender.
+SETTLING_SECONDS = 0.12
 
 
 def best_time(job: Job, seconds: float = 0.03) -> float:
@@ -72,14 +73,10 @@ def race(
         workers[name] = process, ours
 
     def ask(name: str, message: Any) -> Any:
-        # Idle thread pools spin, so a contender is stopped whenever it is not its turn.
-        process, pipe = workers[name]
-        assert process.pid is not None
-        os.kill(process.pid, signal.SIGCONT)
+        _, pipe = workers[name]
+        time.sleep(SETTLING_SECONDS)
         pipe.send(message)
-        reply = pipe.recv()
-        os.kill(process.pid, signal.SIGSTOP)
-        return reply
+        return pipe.recv()
 
     try:
         for case in cases:
@@ -96,6 +93,7 @@ def race(
     finally:
         for process, _ in workers.values():
             process.kill()
+            process.join()
 
 
 def fastest_peer(times: Mapping[str, float]) -> tuple[str, float]:
