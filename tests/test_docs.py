@@ -17,7 +17,9 @@ def test_page(page, tmp_path, monkeypatch):
     names = {}
     for code in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         exec(compile(code, page.name, "exec"), names)
-    for link in re.findall(r"\]\((?!https?:)([^)#\s]+)[^)\s]*\)", re.sub(r"(?s)```.*?```", "", text)):
+    for link in re.findall(
+        r"\]\((?!https?:)([^)#\s]+)[^)\s]*\)", re.sub(r"(?s)```.*?```", "", text)
+    ):
         assert (page.parent / link).exists(), link
 
 
