@@ -177,11 +177,13 @@ def main() -> None:
         for shape in arguments.shape or SHAPES
     )
 
-    rows = []
+    rows, peaks = [], {"float32": 0.0, "float64": 0.0}
     for case, times in itertools.chain.from_iterable(races):
         peer, ratio = fastest_peer(times)
         rate = case.n * case.width * (case.d + 1) / times["widenet"]
-        share = rate / fma_peak(arguments.microbenchmarks, case.dtype)
+        # Other load can only lower a reading of the peak, so the highest so far is the truest.
+        peaks[case.dtype] = max(peaks[case.dtype], fma_peak(arguments.microbenchmarks, case.dtype))
+        share = rate / peaks[case.dtype]
         rows.append((case.d, ratio, share))
         print(
             f"d={case.d:<5} width={case.width:<7} {case.activation:8}{case.dtype} "
