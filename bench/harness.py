@@ -23,7 +23,7 @@ ROUNDS = 3
 SETTLING_SECONDS = 0.12
 
 
-def best_time(job: Job, seconds: float = 0.03) -> float:
+def best_time(job: Job, seconds: float = 0.25) -> float:
     """Run `job` for about this long, at least twice unless it is slow, and return its best time."""
     times: list[float] = []
     while sum(times) < seconds or (len(times) < 2 and times[0] < 0.1):
@@ -46,7 +46,7 @@ def _serve(prepare: Prepare, pipe: Connection) -> None:
             job = None
             jobs = prepare(case)
             answers = [np.asarray(way()) for way in jobs]
-            job = min(jobs, key=lambda way: best_time(way, 0.005)) if jobs[1:] else [*jobs, None][0]
+            job = min(jobs, key=lambda way: best_time(way, 0.02)) if jobs[1:] else [*jobs, None][0]
             pipe.send(answers[0] if answers else None)
             del jobs, answers
         elif job is not None:

@@ -23,6 +23,16 @@ const void* contiguous_data(const py::array& array, Dtype dtype, Index size);
 
 py::dtype numpy_dtype(Dtype dtype);
 
+template <class T>
+std::vector<T> to_vector(const Contiguous<T>& array) {
+  return {array.data(), array.data() + array.size()};
+}
+
+template <class T>
+py::array_t<T> to_array(const std::vector<T>& values) {
+  return py::array_t<T>(std::ssize(values), values.data());
+}
+
 // Runs `work` with the GIL released. Ctrl-C interrupts it.
 void without_gil(const std::function<void()>& work);
 
@@ -36,5 +46,6 @@ auto result_without_gil(Work&& work) {
 void register_runtime(py::module_& module);
 void register_networks(py::module_& module);
 void register_towers(py::module_& module);
+void register_fitting(py::module_& module);
 
 }  // namespace widenet::bindings

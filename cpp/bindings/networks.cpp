@@ -4,16 +4,6 @@
 namespace widenet::bindings {
 namespace {
 
-template <class T>
-std::vector<T> to_vector(const Contiguous<T>& array) {
-  return {array.data(), array.data() + array.size()};
-}
-
-template <class T>
-py::array_t<T> to_array(const std::vector<T>& values) {
-  return py::array_t<T>(std::ssize(values), values.data());
-}
-
 MatrixView view_points(const py::array& points, Index inputs, const Box* box) {
   const MatrixView x = view(points);
   if (x.cols != inputs ||

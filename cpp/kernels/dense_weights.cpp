@@ -1,5 +1,6 @@
 // The two dense layouts and their matrix products.
-#include "kernels/pack.hpp"
+#include "kernels/products.hpp"
+#include "kernels/tiles.hpp"
 #include "kernels/weights.hpp"
 #include "runtime/parallel.hpp"
 
@@ -93,7 +94,6 @@ class PanelWeights final : public Weights<T> {
                                    [&](auto points) { tiles(points, {x.count - spare, spare}); });
   }
 
-  // The innermost loop of the library: Points x Vectors sums stay in registers throughout.
   template <int Points, int Vectors>
   EIGEN_DONT_INLINE static void multiply_tiles(Rows<const T> x, const T* weights, Index panels,
                                                Index panel_stride, Index inputs, const T* start,
@@ -106,12 +106,8 @@ class PanelWeights final : public Weights<T> {
         P sums[Points];
         WIDENET_UNROLL
         for (int p = 0; p < Points; ++p) sums[p] = first;
-        const T* w = weights + panel * panel_stride;
-        for (Index k = 0; k < inputs; ++k, w += width) {
-          const P column = P::load(w);
-          WIDENET_UNROLL
-          for (int p = 0; p < Points; ++p) sums[p] = madd(column, P(x[row + p][k]), sums[p]);
-        }
+        const auto coordinate = [&](int p, Index k) { return x[row + p][k]; };
+        add_scaled_rows(sums, coordinate, weights + panel * panel_stride, width, inputs);
         WIDENET_UNROLL
         for (int p = 0; p < Points; ++p) sums[p].store(z[row + p] + panel * width);
       }
@@ -151,48 +147,11 @@ class RowWeights final : public Weights<T> {
 
   void multiply(Rows<const T> x, Range outputs, Range inputs, const T* start,
                 Rows<T> z) const override {
-    in_groups<kTilePoints>(x.count, [&](Index point, auto points) {
-      for (Index o = 0; o < outputs.count; o += kTileVectors) {
-        with_constant<kTileVectors>(std::min<Index>(kTileVectors, outputs.count - o), [&](auto n) {
-          multiply_tile<points, n>(x.slice({point, points}), row(outputs.first + o) + inputs.first,
-                                   inputs.count, start ? start + o : nullptr,
-                                   z.slice({point, points}).from_column(o));
-        });
-      }
-    });
+    const Rows<const T> rows{row(outputs.first) + inputs.first, padded_, outputs.count};
+    dot_rows(x, rows, inputs.count, start, z);
   }
 
  private:
-  template <int Points, int Outputs>
-  EIGEN_DONT_INLINE void multiply_tile(Rows<const T> x, const T* weights, Index inputs,
-                                       const T* start, Rows<T> z) const {
-    using P = Pack<T, Outputs>;
-    P sums[Points];
-    WIDENET_UNROLL
-    for (int p = 0; p < Points; ++p) sums[p] = 0;
-    const Index whole = inputs - inputs % kLanes<T>;
-    for (Index k = 0; k < whole; k += kLanes<T>) {
-      const P column = P::load(weights + k, padded_);
-      WIDENET_UNROLL
-      for (int p = 0; p < Points; ++p) sums[p] = madd(column, P::load(x[p] + k, 0), sums[p]);
-    }
-    if (whole < inputs) {
-      const P column = P::load(weights + whole, padded_);
-      const P mask = P::first_lanes(inputs - whole);
-      WIDENET_UNROLL
-      for (int p = 0; p < Points; ++p) {
-        sums[p] = madd(column, P::load(x[p] + whole, 0) & mask, sums[p]);
-      }
-    }
-    WIDENET_UNROLL
-    for (int p = 0; p < Points; ++p) {
-      WIDENET_UNROLL
-      for (int o = 0; o < Outputs; ++o) {
-        z[p][o] = (start ? start[o] : 0) + simd::predux(sums[p].part[o]);
-      }
-    }
-  }
-
   Index padded_;
   Buffer<T> rows_;
 };

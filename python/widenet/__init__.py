@@ -1,8 +1,11 @@
 """Neural networks with a stated error, and a fast evaluator for very wide ones."""
 
+from .construct.approximate import approximate
 from .construct.boxes import box_towers
+from .construct.fit import fit
 from .construct.interpolants import interpolate
 from .construct.towers import towers
+from .construct.train import History, train
 from .core.approximation import Approximation, ToleranceError
 from .core.config import get_num_threads, set_num_threads, show_config
 from .core.layers import ACTIVATIONS, Dense
@@ -17,7 +20,11 @@ __all__ = [
     "Network",
     "ToleranceError",
     "__version__",
+    "approximate",
     "box_towers",
+    "fit",
+    "History",
+    "train",
     "get_num_threads",
     "interpolate",
     "limits",

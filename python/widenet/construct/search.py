@@ -20,6 +20,19 @@ def scatter(count: int, dimension: int, rng: np.random.Generator) -> Array:
     return points
 
 
+def far_along(directions: Array, points: Array, rng: np.random.Generator) -> Array:
+    """Push each point along a mix of two of the (k, d) directions, as far as a corner.
+
+    With many inputs, random points reach only the middle of the range of such a projection.
+    """
+    units = directions / (np.abs(directions).max(axis=1, keepdims=True) + 1e-300)
+    pairs = units[rng.integers(len(units), size=(2, len(points)))]
+    mixed = (pairs * rng.normal(size=(2, len(points), 1))).sum(axis=0)
+    distance = 0.2 * 100 ** rng.random((len(points), 1)) ** 2
+    pushed: Array = np.clip(points + distance * mixed, 0, 1)
+    return pushed
+
+
 def highest_apart(points: Array, errors: Array, radius: Array, count: int) -> Array:
     """Return the indices of up to `count` bad points, no two in one box of side `radius`."""
     pool = min(len(errors), 16 * count)

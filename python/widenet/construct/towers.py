@@ -128,7 +128,7 @@ class _Builder:
         network = StructuredNetwork(form, scalar=self._target.scalar)
         survey = Survey(self._target, form, network, int(self._seeds.integers(2**62)))
         if self._lipschitz is None:
-            model = Approximation(network, form.domain, survey.claim, "measured")
+            model = Approximation(network, form.domain, survey.claim, "measured", self._target.calls)
         else:
             bound = lipschitz_bound(self._target, form, self._lipschitz)
             if survey.largest > bound:
@@ -137,7 +137,7 @@ class _Builder:
                     f"{bound:.6g}, but the error at {spell_point(survey.worst)} is "
                     f"{survey.largest:.6g}"
                 )
-            model = Approximation(network, form.domain, bound, "conditional")
+            model = Approximation(network, form.domain, bound, "conditional", self._target.calls)
         self._survey, self._rounding = survey, rounding_error(form)
         if self._best is None or model.error < self._best[0].error:
             self._best = model, survey.worst

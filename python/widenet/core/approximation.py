@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,19 @@ class Approximation:
         error: the largest absolute error over the domain and all outputs. With no domain, the
             root mean square error on held-out rows.
         guarantee: what stands behind `error`: "proved", "conditional" or "measured".
+        calls: the number of points at which the function was evaluated to build it.
+        note: why the guarantee is not a stronger one.
     """
 
-    def __init__(self, network: Network, domain: Any, error: float, guarantee: str) -> None:
+    def __init__(
+        self,
+        network: Network,
+        domain: Any,
+        error: float,
+        guarantee: str,
+        calls: int = 0,
+        note: str = "",
+    ) -> None:
         if not isinstance(network, Network):
             raise TypeError(f"network must be a wn.Network, not a {type(network).__name__}")
         if guarantee not in GUARANTEES:
@@ -35,6 +46,7 @@ class Approximation:
         self._domain = None if domain is None else as_domain(domain)
         self._error = positive_number(error, "error", or_zero=True)
         self._guarantee = guarantee
+        self._calls, self._note = operator.index(calls), str(note)
         if self._domain is None:
             return
         if len(self._domain) != network.n_inputs:
@@ -69,6 +81,16 @@ class Approximation:
     def guarantee(self) -> str:
         """What stands behind the error: "proved", "conditional" or "measured"."""
         return self._guarantee
+
+    @property
+    def calls(self) -> int:
+        """The number of points at which the function was evaluated to build this."""
+        return self._calls
+
+    @property
+    def note(self) -> str:
+        """Why the guarantee is not a stronger one, if a proof was tried."""
+        return self._note
 
     def __call__(
         self, X: ArrayLike, out: Array | None = None, *, extrapolate: bool = False
@@ -107,7 +129,8 @@ class Approximation:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Approximation, (self._network, self._domain, self._error, self._guarantee)
+        claim = self._domain, self._error, self._guarantee, self._calls, self._note
+        return Approximation, (self._network, *claim)
 
     def __repr__(self) -> str:
         if self._domain is None:

@@ -12,10 +12,13 @@ class Limits:
         grid_values: the most towers or hats, times outputs, in a grid. Each takes 8 bytes.
         literal_weights: the most non-zero weights that reading `.weight` or `.bias` from a
             structured network's layers will build. Each takes about 50 bytes while it is built.
+        solved_columns: the most neurons plus outputs in a least-squares fit. It takes about 12
+            bytes times their square.
     """
 
     grid_values: int = 100_000_000
     literal_weights: int = 200_000_000
+    solved_columns: int = 20_000
 
     def check(self, name: str, size: int, what: str, way_out: str) -> None:
         """Raise ValueError if `size` is past the limit called `name`."""

@@ -1,0 +1,129 @@
+#include "bindings/common.hpp"
+#include "fitting/gauss_newton.hpp"
+#include "fitting/knots.hpp"
+#include "fitting/trainer.hpp"
+#include "fitting/triangle.hpp"
+
+namespace widenet::bindings {
+namespace {
+
+using Doubles = Contiguous<double>;
+using Indices = Contiguous<std::int64_t>;
+
+const double* entries(const Doubles& array, Index size) {
+  return static_cast<const double*>(contiguous_data(array, Dtype::float64, size));
+}
+
+// A new array, which `write` fills without the GIL.
+py::array_t<double> filled(const std::vector<Index>& shape,
+                           const std::function<void(double*)>& write) {
+  py::array_t<double> array(shape);
+  without_gil([&, out = array.mutable_data()] { write(out); });
+  return array;
+}
+
+void register_triangle(py::module_& module) {
+  py::classh<Triangle>(module, "Triangle")
+      .def(py::init([](std::uint32_t unknowns, std::uint32_t outputs) {
+        if (unknowns == 0 || std::max(unknowns, outputs) > 1 << 24) throw py::value_error("size");
+        return std::make_unique<Triangle>(unknowns, outputs);
+      }))
+      .def("copy", [](const Triangle& self) { return std::make_unique<Triangle>(self); })
+      .def("add_features",
+           [](Triangle& self, const py::array& points, const py::array& targets,
+              const py::array& scales, const py::array& hidden, const std::string& activation) {
+             const Table table{view(points), view(targets), view(scales)};
+             without_gil([&, w = view(hidden)] { self.add_features(table, w, activation); });
+           })
+      .def("add_diagonal",
+           [](Triangle& self, const Doubles& diagonal) {
+             without_gil([&, d = entries(diagonal, self.unknowns)] { self.add_diagonal(d); });
+           })
+      .def("matrix",
+           [](const Triangle& self) {
+             const Index size = self.unknowns + self.outputs;
+             return filled({size, size}, [&](double* out) { self.copy(out); });
+           })
+      .def("solve",
+           [](const Triangle& self, Index size) {
+             return filled({size, self.outputs}, [&](double* out) { self.solve(size, out); });
+           })
+      .def("inverse", [](const Triangle& self) {
+        return filled({self.unknowns, self.unknowns}, [&](double* out) { self.invert(out); });
+      });
+}
+
+void register_gauss_newton(py::module_& module) {
+  py::classh<GaussNewton>(module, "GaussNewton")
+      .def(py::init([](const py::array& points, const py::array& residuals, const py::array& scales,
+                       const py::array& hidden, const std::string& activation,
+                       const py::array& readout, const Indices& free_weights, double ridge) {
+        const Table table{view(points), view(residuals), view(scales)};
+        return result_without_gil(
+            [&, w = view(hidden), v = view(readout), places = to_vector(free_weights)] {
+              return std::make_unique<GaussNewton>(table, w, activation, v, places, ridge);
+            });
+      }))
+      .def("factor",
+           [](GaussNewton& self, const Doubles& damping) {
+             return result_without_gil([&, d = entries(damping, self.size)] { return self.factor(d); });
+           })
+      .def("solve", [](const GaussNewton& self, const Doubles& rhs) {
+        return filled({self.size}, [&, b = entries(rhs, self.size)](double* out) { self.solve(b, out); });
+      });
+  module.def("descent", [](const py::array& points, const py::array& residuals,
+                           const py::array& scales, const py::array& hidden,
+                           const std::string& activation, const py::array& readout) {
+    const Table table{view(points), view(residuals), view(scales)};
+    const MatrixView w = view(hidden), v = view(readout);
+    return filled({w.rows, w.cols}, [&](double* out) { write_descent(table, w, activation, v, out); });
+  });
+}
+
+void register_trainer(py::module_& module) {
+  py::classh<Trainer>(module, "Trainer")
+      .def(py::init([](const std::vector<Index>& sizes, const std::vector<std::string>& activations,
+                       const py::dtype& dtype) {
+        return make_trainer(sizes, activations, dtype_of(dtype));
+      }))
+      .def("set_parameters",
+           [](Trainer& self, const Doubles& from) { self.set_parameters(entries(from, self.size())); })
+      .def("parameters",
+           [](Trainer& self) {
+             return filled({self.size()}, [&](double* out) { self.get_parameters(out); });
+           })
+      .def("loss",
+           [](Trainer& self, const py::array& x, const py::array& y) {
+             return result_without_gil(
+                 [&, a = view(x), b = view(y)] { return self.loss(a, b, nullptr); });
+           })
+      .def("loss_and_gradient",
+           [](Trainer& self, const py::array& x, const py::array& y) {
+             double loss = 0;
+             const auto gradient = filled({self.size()}, [&, a = view(x), b = view(y)](double* out) {
+               loss = self.loss(a, b, out);
+             });
+             return py::make_tuple(loss, gradient);
+           })
+      .def("adam_epoch", [](Trainer& self, const py::array& x, const py::array& y,
+                            const Indices& order, Index batch, double rate) {
+        return result_without_gil([&, a = view(x), b = view(y), rows = to_vector(order)] {
+          return self.adam_epoch(a, b, rows, batch, rate);
+        });
+      });
+}
+
+}  // namespace
+
+void register_fitting(py::module_& module) {
+  register_triangle(module);
+  register_gauss_newton(module);
+  register_trainer(module);
+  module.def("choose_knots", [](const Doubles& x, const Doubles& y) {
+    const Rows<const double> values{y.data(), y.shape(1), y.shape(0)};
+    return to_array(result_without_gil(
+        [&, knots = entries(x, values.count)] { return choose_knots(knots, values); }));
+  });
+}
+
+}  // namespace widenet::bindings

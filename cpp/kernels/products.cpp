@@ -1,0 +1,62 @@
+#include "kernels/products.hpp"
+
+#include "kernels/tiles.hpp"
+
+namespace widenet {
+namespace {
+
+template <int Points, int Vectors, class T>
+EIGEN_DONT_INLINE void multiply_tile(Strided<T> a, Rows<const T> b, Update update, Rows<T> c) {
+  using P = Pack<T, Vectors>;
+  P sums[Points];
+  WIDENET_UNROLL
+  for (int p = 0; p < Points; ++p) sums[p] = 0;
+  const auto factor = [&](int p, Index k) { return a.data[p * a.row_stride + k * a.col_stride]; };
+  add_scaled_rows(sums, factor, b.data, b.stride, b.count);
+  const P sign = update == Update::subtract ? -1 : 1;
+  WIDENET_UNROLL
+  for (int p = 0; p < Points; ++p) {
+    (update == Update::set ? sums[p] : madd(sums[p], sign, P::load(c[p]))).store(c[p]);
+  }
+}
+
+// Calls body(first, size) to cover 0..count with pieces of at most Largest items.
+template <int Largest, class Body>
+WIDENET_INLINE void in_pieces(Index count, Body&& body) {
+  for (Index first = 0; first < count; first += Largest) {
+    with_constant<Largest>(std::min<Index>(Largest, count - first),
+                           [&](auto size) { body(first, size); });
+  }
+}
+
+}  // namespace
+
+template <class T>
+void multiply(Strided<T> a, Rows<const T> b, Index cols, Update update, Rows<T> c) {
+  in_pieces<kTileVectors>(ceil_div(cols, kLanes<T>), [&](Index vector, auto vectors) {
+    const Index col = vector * kLanes<T>;
+    in_pieces<kTilePoints>(c.count, [&](Index row, auto rows) {
+      multiply_tile<rows, decltype(vectors)::value>(
+          Strided<T>{a.data + row * a.row_stride, a.row_stride, a.col_stride}, b.from_column(col),
+          update, c.slice({row, rows}).from_column(col));
+    });
+  });
+}
+
+template <class T>
+void dot_rows(Rows<const T> x, Rows<const T> rows, Index depth, const T* start, Rows<T> z) {
+  in_groups<kTilePoints>(x.count, [&](Index point, auto points) {
+    in_pieces<kTileVectors>(rows.count, [&](Index o, auto outputs) {
+      dot_tile<decltype(points)::value, outputs>(x.slice({point, points}), rows.slice({o, outputs}),
+                                                 depth, start ? start + o : nullptr,
+                                                 z.slice({point, points}).from_column(o));
+    });
+  });
+}
+
+template void multiply(Strided<float>, Rows<const float>, Index, Update, Rows<float>);
+template void multiply(Strided<double>, Rows<const double>, Index, Update, Rows<double>);
+template void dot_rows(Rows<const float>, Rows<const float>, Index, const float*, Rows<float>);
+template void dot_rows(Rows<const double>, Rows<const double>, Index, const double*, Rows<double>);
+
+}  // namespace widenet

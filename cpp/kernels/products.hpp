@@ -1,0 +1,31 @@
+// Matrix products on one thread, for operands that are already in cache-sized pieces.
+#pragma once
+
+#include "runtime/buffer.hpp"
+
+namespace widenet {
+
+// A left factor, which is read one number at a time and so may have any strides.
+template <class T>
+struct Strided {
+  const T* data;
+  Index row_stride;
+  Index col_stride;
+
+  static Strided of(Rows<const T> rows) { return {rows.data, rows.stride, 1}; }
+  static Strided transpose_of(Rows<const T> rows) { return {rows.data, 1, rows.stride}; }
+};
+
+enum class Update { set, add, subtract };
+
+// Sets c to a b, or adds or subtracts that. `a` is (c.count, b.count). The first `cols` columns
+// of b and c are used, rounded up to whole vectors.
+template <class T>
+void multiply(Strided<T> a, Rows<const T> b, Index cols, Update update, Rows<T> c);
+
+// z[p][o] = start[o] + the dot product of the first `depth` entries of x[p] and rows[o].
+// Both are read in whole vectors, and `rows` is padded with zeros. A null `start` is zero.
+template <class T>
+void dot_rows(Rows<const T> x, Rows<const T> rows, Index depth, const T* start, Rows<T> z);
+
+}  // namespace widenet

@@ -1,0 +1,154 @@
+"""Deciding whether a shallow network meets the tolerance, and saying why not."""
+
+import math
+from typing import NoReturn
+
+import numpy as np
+
+from ..core.approximation import Approximation
+from ..core.arguments import Array, first_unfit
+from ..core.layers import Dense
+from ..core.network import Network
+from .samples import Samples
+from .search import MARGIN
+from .tolerance import Request
+
+# The share of a budget of calls that is kept for the last measurement.
+_RESERVE = 0.25
+
+
+class Judge:
+    """Measures networks against a request, and remembers the best.
+
+    Attributes:
+        goal: the share of the tolerance that a fit should reach on known samples before it is
+            measured, since the search will find somewhat more.
+    """
+
+    def __init__(self, samples: Samples, request: Request) -> None:
+        self._samples, self._request = samples, request
+        self._dimension = len(samples.target.domain)
+        # A search is less thorough with more inputs, or with few calls.
+        self._margin = MARGIN if self._dimension == 1 else 1.05 if self._dimension <= 3 else 1.15
+        if samples.max_calls < 2000 * self._dimension:
+            self._margin *= 1.05 if self._dimension == 1 else 1.3
+        self.goal = (0.95 if self._dimension == 1 else 0.85) / self._margin
+        self._jump = 0.0
+        self._networks: list[tuple[float, Network]] = []
+
+    def spare_calls(self) -> float:
+        """Return the calls that may still go to fitting."""
+        budget = self._samples.max_calls
+        return budget if budget == math.inf else max(self._samples.calls_left - _RESERVE * budget, 0)
+
+    def aims(self) -> Array:
+        """Return each output's tolerance, or the nearest that the dtype could reach."""
+        values = self._samples.values
+        aims: Array = np.maximum(self._request.tolerances(values), self._request.resolution(values))
+        return aims
+
+    def nearness_to_rounding(self, error: float) -> float:
+        """Return the dtype's resolution as a share of an error, or infinity past the tolerance."""
+        values = self._samples.values
+        floor = self._request.resolution(values)
+        if (floor > self._request.tolerances(values)).any():
+            return math.inf
+        return float((floor / self.aims()).max() / max(error, 1e-300))
+
+    def jumps_near(self, point: Array) -> bool:
+        """Return whether the target jumps there by more than any continuous network can follow."""
+        self._jump = max(self._jump, self._samples.largest_jump(point, self.aims()))
+        return self._jump > 2
+
+    def network(self, weight: Array, bias: Array, readout: Array) -> Network:
+        """Return a network in the requested dtype. `readout` is (1 + H, m), constants first."""
+        dtype = self._request.dtype
+        if any(first_unfit(part, dtype) is not None for part in (weight, bias, readout)):
+            raise ValueError(f"the scale of f or of the domain needs weights that overflow {dtype}")
+        layers = [
+            Dense(weight, bias, self._request.activation, dtype=dtype),
+            Dense(readout[1:].T, readout[0], dtype=dtype),
+        ]
+        return Network(layers, scalar=self._samples.target.scalar)
+
+    def remember(self, network: Network, error: float) -> None:
+        """Keep a network as a candidate for the best, if the tolerance is never met."""
+        self._networks.append((error, network))
+
+    def accept(self, network: Network) -> Approximation | None:
+        """Return the network with its claim, if that meets the tolerance."""
+        samples = self._samples
+        errors = self._measure(network, give_up_above=1)
+        if (errors <= self._request.tolerances(samples.values)).all():
+            return self._claim(network, errors)
+        if (errors <= self.aims()).all() or samples.calls_left < 0.1 * samples.max_calls:
+            self.remember(network, 0)
+            self.give_up("")
+        return None
+
+    def _claim(self, network: Network, errors: Array) -> Approximation:
+        target = self._samples.target
+        return Approximation(network, target.domain, errors.max(), "measured", target.calls)
+
+    def _measure(self, network: Network, give_up_above: float = math.inf) -> Array:
+        """Return the error to claim for each output, after a search on new points."""
+        samples, d = self._samples, self._dimension
+        width, aims = network.widths[0], self.aims()
+        allowed = max(self.spare_calls(), 0.6 * samples.calls_left)
+        noise = self._rounding_noise(network)
+
+        def claim() -> Array:
+            errors: Array = self._margin * samples.errors(network).max(axis=0) + noise
+            return errors
+
+        count = int(min(1000 * min(d, 8) + 12 * width * (d + 2), 0.5 * allowed, 200_000))
+        if count:
+            samples.probe(network, count)
+        if 2**d <= min(0.1 * allowed, 4096):
+            corners = (np.arange(2**d)[:, None] >> np.arange(d)) & 1
+            samples.add(samples.target.from_unit(corners))
+        starts = min(8 + 4 * d + width / 2, 96)
+        for _ in range(2):
+            if (claim() > give_up_above * aims).any():
+                break
+            samples.climb(network, aims, min(7 * starts * (2 * d + 3), 0.2 * allowed, 20_000 + 100 * d))
+        return claim()
+
+    def _rounding_noise(self, network: Network) -> Array:
+        """Return an allowance for rounding, which has peaks too narrow for any search."""
+        if network.dtype == np.float32:
+            points = self._samples.points[-2000:]
+            gaps = np.abs(network(points) - network.astype(np.float64)(points))
+            spread: Array = 0.5 * gaps.reshape(len(points), -1).max(axis=0)
+            return spread
+        # Neighbouring numbers give fresh rounding errors, and a second difference shows only those.
+        points = self._samples.points[-2000:]
+        target = self._samples.target
+        step = np.maximum(16 * np.spacing(np.abs(points)), 2.0**-60 * (target.high - target.low))
+        gaps = np.abs(network(points + step) - 2 * network(points) + network(points - step))
+        return 0.5 * np.quantile(gaps.reshape(len(points), -1), 0.98, axis=0)  # type: ignore[no-any-return]
+
+    def give_up(self, reason: str) -> NoReturn:
+        """Raise ToleranceError with the best network. `reason` serves if no better one is found."""
+        samples, request, aims = self._samples, self._request, self.aims()
+        # Later samples may have exposed a network that once looked good.
+        finalists = [network for _, network in sorted(self._networks, key=lambda pair: pair[0])[:6]]
+        finalists += [network for _, network in self._networks[-2:]]
+        best = min(finalists, key=lambda network: (samples.errors(network) / aims).max())
+        short_of_calls = self.spare_calls() < 0.05 * samples.max_calls
+        errors = self._measure(best)
+        worst = samples.points[(samples.errors(best) / aims).max(axis=1).argmax()]
+        tolerances = request.tolerances(samples.values)
+
+        rounding = np.maximum(20 * request.resolution(samples.values), 10 * self._rounding_noise(best))
+        if (rounding > np.maximum(tolerances, 0.01 * errors)).any() or (aims > tolerances).any():
+            reason = request.too_few_digits()
+        elif self.jumps_near(worst) or self._jump > 0.5:
+            reason = (
+                f"f changes by {self._jump:.3g} times the tolerance between neighbouring numbers, "
+                "so it jumps or is noisy, and no continuous network can follow it."
+            )
+        elif short_of_calls:
+            reason = f"The budget of max_calls={samples.max_calls:.0f} is spent."
+        errors = np.maximum(errors, samples.errors(best).max(axis=0))
+        request.give_up(self._claim(best, errors), worst, reason)

@@ -1,0 +1,176 @@
+"""One hidden layer for a Lipschitz function, with an error that follows from a theorem.
+
+The function becomes a sum of plane waves, and the waves along each direction become one row of
+neurons. With one input, a single row follows the function itself.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.approximation import Approximation
+from ..core.arguments import Array
+from ..core.domain import spell_point
+from ..core.layers import Dense
+from ..core.limits import limits
+from ..core.network import Network
+from ..core.target import Target
+from . import cosines
+from .bumps import Bumps
+from .claims import Judge
+from .samples import Samples
+from .tolerance import Request
+
+# Shares of the tolerance. The rest is for rounding.
+_SMOOTHING, _DROPPED, _ROWS, _ONE_ROW = 0.65, 0.16, 0.16, 0.97
+_WAY_OUT = "Use a larger tol, or leave out lipschitz for a far smaller network"
+
+
+class _Layer(NamedTuple):
+    """Neurons on the unit cube: (H, d) weights, (H,) biases, and a (1 + H, m) readout."""
+
+    weight: Array
+    bias: Array
+    readout: Array
+    error: float
+
+
+def construct_ridges(samples: Samples, request: Request, lipschitz: float) -> Approximation:
+    if request.activation == "exp":
+        raise ValueError("lipschitz= cannot use 'exp', whose neurons have no bend to place")
+    target, judge = samples.target, Judge(samples, request)
+    sides = target.high - target.low
+    checks = int(min(1000, samples.max_calls / 8))
+    samples.add(target.from_unit(np.random.default_rng(request.seed).random((checks, len(sides)))))
+    tol = float(judge.aims().min())
+    most_width, most_calls = request.max_width or math.inf, samples.calls_left - checks
+    if len(sides) == 1 and request.activation != "sin":
+        layer = _one_row(target, request.activation, lipschitz, tol, min(most_width, most_calls))
+    else:
+        layer = _many_rows(target, request.activation, lipschitz, tol, most_width, most_calls)
+
+    weight = layer.weight / sides
+    network = judge.network(weight, layer.bias - (weight * target.low).sum(axis=1), layer.readout)
+    rounding = _rounding_error(network, target, lipschitz)
+    bound = layer.error + rounding
+    samples.probe(network, checks)
+    errors = samples.errors(network).max(axis=1)
+    worst = samples.points[errors.argmax()]
+    if errors.max() > bound:
+        raise ValueError(
+            f"lipschitz={lipschitz:g} is too small: it allows an error of {bound:.6g}, but the "
+            f"error at {spell_point(worst)} is {errors.max():.6g}"
+        )
+    model = Approximation(network, target.domain, bound, "conditional", target.calls)
+    if bound > request.tolerances(samples.values).min():
+        spent = "The budget of max_width or max_calls is spent."
+        request.give_up(model, worst, spent if layer.error > tol else request.too_few_digits())
+    return model
+
+
+def _check_steps(target: Target, values: Array, steps: Array, lipschitz: float) -> None:
+    """Refuse a constant that neighbouring samples contradict. `values` is (*grid, m)."""
+    slack = 1e-14 * (np.abs(values).max() + lipschitz * np.abs([target.low, target.high]).max())
+    for axis, step in enumerate(steps):
+        change = np.abs(np.diff(values, axis=axis)).max(initial=0)
+        if change > lipschitz * step * (1 + 1e-9) + slack:
+            raise ValueError(
+                f"lipschitz={lipschitz:g} is too small: f has a slope of {change / step:.6g} "
+                f"along axis {axis}"
+            )
+
+
+def _one_row(target: Target, activation: str, lipschitz: float, tol: float, most: float) -> _Layer:
+    side = float(target.high[0] - target.low[0])
+    middle = target(target.from_unit(np.array([[0.5]])))
+    swing = lipschitz * side / 2
+    bumps = Bumps(activation, 0.01 * tol / max(swing, tol))
+    needed = 2 * swing * bumps.reach / max(_ONE_ROW * tol - bumps.defect * swing, 0.01 * tol)
+    steps = math.ceil(min(needed, most - bumps.extra - 1, 1e300))
+    if swing <= _ONE_ROW * tol or steps < 1:
+        return _Layer(np.zeros((0, 1)), np.zeros(0), middle, swing)
+    limits.check("grid_values", steps * middle.size, "This tolerance", _WAY_OUT)
+    inside = target(target.from_unit(np.linspace(0, 1, steps + 1)[:, None]))
+    _check_steps(target, inside, np.array([side / steps]), lipschitz)
+    values = np.pad(inside - middle, [(bumps.pad, bumps.pad), (0, 0)], mode="edge")
+    weight, bias, readout = bumps.row(values, steps)
+    error = swing * (bumps.defect + 2 * bumps.reach / steps)
+    return _Layer(np.full((len(bias), 1), weight), bias, np.vstack([middle, readout]), error)
+
+
+def _many_rows(
+    target: Target, activation: str, lipschitz: float, tol: float, width: float, calls: float
+) -> _Layer:
+    sides = target.high - target.low
+    distance = _SMOOTHING * tol / lipschitz if lipschitz else math.inf
+    while math.prod(shape := [n + 1 for n in cosines.degrees_for(sides, distance)]) > calls:
+        distance = max(1.05 * distance, 1e-12 * sides.max())
+    degrees = cosines.degrees_for(sides, distance)
+    outputs = target(target.low[None]).size if calls > math.prod(shape) else 1
+    limits.check("grid_values", math.prod(shape) * outputs, "This tolerance", _WAY_OUT)
+    batches = [target(target.from_unit(unit)) for unit in cosines.midpoints(degrees, 2**15)]
+    values = np.concatenate(batches).reshape(*shape, -1)
+    _check_steps(target, values, sides / shape, lipschitz)
+    series = cosines.damped_series(values)
+    constant = series.reshape(-1, series.shape[-1])[:1]
+    smoothing = lipschitz * cosines.smoothing_distance(sides, degrees)
+
+    while True:
+        waves, amplitudes, dropped = cosines.plane_waves(series, _DROPPED * tol)
+        if activation == "sin" or not len(waves):
+            layer = _Layer(np.pi * waves, np.full(len(waves), np.pi / 2), amplitudes, 0)
+        else:
+            layer = _follow_waves(waves, amplitudes, activation, _ROWS * tol)
+        if len(layer.bias) <= width:
+            error = smoothing + dropped + layer.error
+            return layer._replace(readout=np.vstack([constant, layer.readout]), error=error)
+        tol *= 1.5
+
+
+def _follow_waves(waves: Array, amplitudes: Array, activation: str, tol: float) -> _Layer:
+    multiples = np.gcd.reduce(waves, axis=1)
+    directions, row_of = np.unique(waves // multiples[:, None], axis=0, return_inverse=True)
+    row_of = row_of.ravel()
+    # Along a direction, t runs from 0 to 1 across the cube, and a wave is cos(rate t + phase).
+    lengths, starts = np.abs(directions).sum(axis=1), np.minimum(directions, 0).sum(axis=1)
+    rates, phases = (np.pi * multiples * part[row_of] for part in (lengths, starts))
+    sizes = np.abs(amplitudes).max(axis=1)
+    size, slope, curvature = (np.bincount(row_of, sizes * rates**power) for power in range(3))
+    bumps = Bumps(activation, 0.05 * tol / size.sum())
+
+    # Steps in proportion to the cube root of the curvature give the fewest neurons in all.
+    shares = np.cbrt(curvature)
+    linear = bumps.drift * float((slope / shares).sum())
+    quadratic = bumps.spread * float(shares.sum())
+    left = max(tol - bumps.defect * size.sum(), 0.1 * tol)
+    steps = np.ceil(shares * (linear + math.sqrt(linear**2 + 4 * quadratic * left)) / (2 * left))
+    weight_count = int(steps.sum() + bumps.extra * len(steps)) * (waves.shape[1] + 1)
+    limits.check("literal_weights", weight_count, "This tolerance", _WAY_OUT)
+
+    parts = []
+    members = np.split(np.argsort(row_of, kind="stable"), np.cumsum(np.bincount(row_of))[:-1])
+    for row, (terms, count) in enumerate(zip(members, steps.astype(int), strict=True)):
+        profile = [Dense(rates[terms, None], phases[terms] + np.pi / 2, "sin")]
+        values = Network([*profile, Dense(amplitudes[terms].T, 0)])(bumps.nodes(count))
+        scale, bias, readout = bumps.row(values, count)
+        weight = np.tile(scale * directions[row] / lengths[row], (len(bias), 1))
+        parts.append((weight, bias - scale * starts[row] / lengths[row], readout))
+    errors = bumps.defect * size + bumps.drift * slope / steps + bumps.spread * curvature / steps**2
+    weight, bias, readout = (np.concatenate(part) for part in zip(*parts, strict=True))
+    return _Layer(weight, bias, readout, float(errors.sum()))
+
+
+def _rounding_error(network: Network, target: Target, lipschitz: float) -> float:
+    """Bound the rounding in the samples, the weights and the evaluation."""
+    hidden, readout = network.layers
+    furthest = np.maximum(np.abs(target.low), np.abs(target.high))
+    terms = (np.abs(hidden.weight) * furthest).sum(axis=1) + np.abs(hidden.bias)
+    power = {"relu2": 2, "sigmoid": 0, "tanh": 0, "sin": 0, "gaussian": 0, "clip01": 0}
+    values = (1 + terms) ** power.get(hidden.activation, 1)
+    slopes = 2 * terms if hidden.activation == "relu2" else 1.2
+    # The forward pass adds at most 1,024 terms in a row, and then adds those sums in float64.
+    additions = min(len(terms), 1024) + 8 + len(terms) / 128 * (network.dtype == np.float64)
+    each = additions * values + (len(furthest) + 4) * slopes * terms
+    total = (np.abs(readout.weight) * each).sum(axis=1) + additions * np.abs(readout.bias)
+    return float(np.finfo(network.dtype).eps * (total.max() + lipschitz * math.hypot(*furthest)))

@@ -1,0 +1,143 @@
+"""Every value of the target that has been paid for, and searches for a network's worst point."""
+
+import math
+
+import numpy as np
+
+from ..core.arguments import Array
+from ..core.network import Network
+from ..core.target import Target
+from .neurons import HOMOGENEOUS
+from .search import climb, far_along, highest_apart, scatter
+
+
+class Samples:
+    """The points at which the target has been called, within a budget of calls.
+
+    Attributes:
+        points: (n, d).
+        values: (n, m).
+    """
+
+    def __init__(self, target: Target, max_calls: float, rng: np.random.Generator) -> None:
+        self.target, self.max_calls, self._rng = target, max_calls, rng
+        self._batches: list[tuple[Array, Array]] = []
+        self.count = 0
+
+    @property
+    def calls_left(self) -> float:
+        return self.max_calls - self.target.calls
+
+    def add(self, points: Array) -> Array:
+        """Call the target at the nearest points of the domain, and return the (k, m) values."""
+        points = np.clip(points, self.target.low, self.target.high)
+        self._batches.append((points, self.target(points)))
+        self.count += len(points)
+        return self._batches[-1][1]
+
+    def _joined(self) -> tuple[Array, Array]:
+        if len(self._batches) > 1:
+            points, values = zip(*self._batches, strict=True)
+            self._batches = [(np.concatenate(points), np.concatenate(values))]
+        return self._batches[0]
+
+    @property
+    def points(self) -> Array:
+        return self._joined()[0]
+
+    @property
+    def values(self) -> Array:
+        return self._joined()[1]
+
+    def errors(self, network: Network) -> Array:
+        """Return the network's (n, m) absolute errors on all the samples."""
+        return _errors(network, self.points, self.values)
+
+    def probe(self, network: Network, count: int) -> None:
+        """Add `count` new points, of the kinds at which a shallow network tends to be worst."""
+        target, rng = self.target, self._rng
+        d = len(target.domain)
+        unit = scatter(count, d, rng) if d > 1 else (np.arange(count) + rng.random(count))[:, None]
+        unit = unit if d > 1 else rng.permutation(unit) / count
+        # Singularities sit on faces, and show only at tiny distances from them.
+        close = unit[count - count // 16 :]
+        gaps = 10 ** -rng.uniform(1, 16, len(close)) ** rng.uniform(0.5, 1, len(close))
+        close[np.arange(len(close)), rng.integers(d, size=len(close))] = np.where(
+            rng.random(len(close)) < 0.5, gaps, 1 - gaps
+        )
+        points = target.from_unit(unit)
+        if network.widths[0]:
+            bent = slice(count // 6, count // 6 + count // 4)
+            if d > 2:
+                far = slice(count // 3, count // 2 + count // 8)
+                weight = network.layers[0].weight * (target.high - target.low)
+                points[far] = target.from_unit(far_along(weight, unit[far], rng))
+            points[bent] = self._near_bends(network, points[bent])
+        self.add(points)
+
+    def _near_bends(self, network: Network, points: Array) -> Array:
+        """Move each point to where some neuron bends, which is a thin slab if it is sharp."""
+        layer, sides = network.layers[0], self.target.high - self.target.low
+        neurons = self._rng.integers(layer.shape[0], size=len(points))
+        W, b = layer.weight[neurons].astype(float), layer.bias[neurons]
+        wanted = self._rng.standard_t(2, len(points)) * (self._rng.random(len(points)) < 0.9)
+        if layer.activation in HOMOGENEOUS:
+            wanted *= 10 ** -self._rng.uniform(1, 9, len(points))
+        # Points on a face stay on it, unless that leaves them no way to move.
+        inner = (points > self.target.low) & (points < self.target.high)
+        normal = W * sides * (inner | ~inner.any(axis=1, keepdims=True))
+        shift = (wanted - b - (W * points).sum(axis=1)) / (np.square(normal).sum(axis=1) + 1e-300)
+        moved = points + np.clip(shift[:, None] * normal, -2, 2) * sides
+        inside = np.clip(moved, self.target.low, self.target.high)
+        return np.where((moved == inside).all(axis=1, keepdims=True), moved, points)
+
+    def climb(self, network: Network, scale: Array, calls: float) -> None:
+        """Search uphill from the worst samples, in about `calls` calls. `scale` is per output."""
+        target, d = self.target, len(self.target.domain)
+        rounds = int(np.clip(calls / (4 * (2 * d + 3)), 0, 14))
+        starts = int(calls / (max(rounds, 1) * (2 * d + 3)))
+        if not rounds:
+            return
+        sides = target.high - target.low
+        unit = (self.points - target.low) / sides
+        errors = (self.errors(network) / scale).max(axis=1)
+        radius = np.full(d, min(max(network.widths[0], 4) ** (-1 / d) / 3, 0.25))
+        rows = highest_apart(unit, errors, radius, starts)
+        steps = np.tile(radius, (len(rows), 1, 1))
+        layer = network.layers[0]
+        if layer.activation not in HOMOGENEOUS:
+            # Each start's first step is as small as the sharpest neuron that bends there.
+            z = np.einsum("kd,hd->kh", self.points[rows], layer.weight) + layer.bias
+            sharpness = np.linalg.norm(layer.weight * sides, axis=1) / np.maximum(np.abs(z), 2)
+            steps /= np.maximum(sharpness.max(axis=1, initial=0)[:, None, None] * radius, 1)
+
+        def error_at(trials: Array) -> Array:
+            points = target.from_unit(trials)
+            found: Array = (_errors(network, points, self.add(points)) / scale).max(axis=1)
+            return found
+
+        climb(error_at, unit[rows], errors[rows], steps, self._rng, rounds)
+
+    def largest_jump(self, near: Array, scale: Array) -> float:
+        """Return how far the target moves, in units of `scale`, across a tiny step near a point."""
+        if self.calls_left < 200:
+            return 0
+        points, values = self.points, self.values / scale
+        distances = np.abs((points - near) / (self.target.high - self.target.low)).max(axis=1)
+        centre = distances.argmin()
+        changes = np.abs(values - values[centre]).max(axis=1)
+        ends = [centre, (changes / np.sqrt(np.maximum(distances, 1e-30))).argmax()]
+        x, y = points[ends], values[ends]
+        for _ in range(200):
+            middle = x[:1] / 2 + x[1:] / 2
+            if (middle == x).all(axis=1).any():
+                break
+            value = self.add(middle) / scale
+            calmer = np.abs(y - value).max(axis=1).argmin()
+            x[calmer], y[calmer] = middle[0], value[0]
+        return float(np.abs(y[0] - y[1]).max())
+
+
+def _errors(network: Network, points: Array, values: Array) -> Array:
+    errors = np.abs(network(points).reshape(values.shape) - values)
+    return np.nan_to_num(errors, copy=False, nan=1e300, posinf=1e300)
