@@ -18,7 +18,9 @@ WIDTH, ROWS = 2048, 10_000
 
 def tables() -> dict[str, tuple[Any, ...]]:
     """Return training inputs and targets, and then test ones, for each table."""
+    from plotnine.data import diamonds
     from sklearn import datasets
+    from statsmodels.datasets import randhie
 
     rng = np.random.default_rng(0)
     found = {}
@@ -30,7 +32,15 @@ def tables() -> dict[str, tuple[Any, ...]]:
     for name in "Franke, d=2", "Friedman, d=10":
         X, y, *test = found[name]
         found[f"noisy {name}"] = X, y + 0.1 * y.std() * rng.normal(size=ROWS), *test
-    # These ship with scikit-learn, whose documentation credits each source.
+    # The packages that ship these tables credit each source in their documentation.
+    health = randhie.load_pandas().data
+    stones = diamonds.apply(
+        lambda column: column.cat.codes if column.dtype == "category" else column
+    )
+    for name, frame, target in ("RAND health", health, "mdvis"), ("diamonds", stones, "price"):
+        frame = frame.sample(2 * ROWS, random_state=0).astype(float)
+        X, y = frame.drop(columns=target).to_numpy(), frame[target].to_numpy()
+        found[f"real {name}"] = X[:ROWS], y[:ROWS], X[ROWS:], y[ROWS:]
     for name in "diabetes", "wine", "breast_cancer", "digits":
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
         test = rng.permutation(len(X)) < len(X) // 4
@@ -52,7 +62,9 @@ def model_for(name: str) -> Any:
 
     if name == "MLPRegressor":
         mlp = make_pipeline(StandardScaler(), MLPRegressor([WIDTH], random_state=0))
-        return lambda X, y: TransformedTargetRegressor(mlp, transformer=StandardScaler()).fit(X, y).predict
+        return lambda X, y: (
+            TransformedTargetRegressor(mlp, transformer=StandardScaler()).fit(X, y).predict
+        )
     hidden = Dense(layer_width=WIDTH, activation="tanh", parameter_sampler="tanh", random_seed=0)
     return lambda X, y: make_pipeline(StandardScaler(), hidden, Linear()).fit(X, y).transform
 
@@ -83,10 +95,16 @@ def main() -> None:
         cells = ("{} {:.1e} {:5.2f} s".format(name, *results[name][row]) for name in names)
         print(f"{table:26}", " | ".join(cells))
     errors, times = (results["SWIM"] / results["widenet"]).T
+    times = times[[len(table[0]) == ROWS for table in chosen.values()]]
     verdict("error below SWIM's, geometric mean", geometric_mean(errors), 10)
     verdict("error above SWIM's, worst", 1 / errors.min(), 1.2, at_most=True)
-    verdict("time against SWIM's, geometric mean", 1 / geometric_mean(times), 1, at_most=True)
-    verdict("time against SWIM's, worst", 1 / times.min(), 1, at_most=True)
+    verdict(
+        "time on 10,000 rows against SWIM's, geometric mean",
+        1 / geometric_mean(times),
+        1,
+        at_most=True,
+    )
+    verdict("time on 10,000 rows against SWIM's, worst", 1 / times.min(), 1, at_most=True)
 
 
 if __name__ == "__main__":

@@ -84,3 +84,30 @@ def run_python(code, timeout=120, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def worst_error(model, f, count=60_000, seed=1):
+    """Search for the largest error of each output, sharing nothing with widenet's search."""
+    rng = np.random.default_rng(seed)
+    low, high = np.array(model.domain).T
+
+    def errors(unit):
+        X = np.clip(low + unit * (high - low), low, high)
+        return np.abs(model(X).reshape(len(X), -1) - f(X).reshape(len(X), -1))
+
+    unit = rng.uniform(-0.1, 1.1, (count, len(low))).clip(0, 1)
+    tiny = 10 ** -rng.uniform(0, 20, count // 10)
+    unit[: len(tiny), 0] = np.where(rng.random(len(tiny)) < 0.5, tiny, 1 - tiny)
+    found = errors(unit)
+    scale = found.max(axis=0) + 1e-300
+    best = unit[np.argsort((found / scale).max(axis=1))[-300:]]
+    for step in np.geomspace(0.2, 1e-5, 80):
+        trial = (best + step * rng.normal(size=best.shape) * rng.integers(2, size=best.shape)).clip(
+            0, 1
+        )
+        better = (errors(trial) / scale).max(axis=1) > (errors(best) / scale).max(axis=1)
+        best[better] = trial[better]
+    return np.maximum(found.max(axis=0), errors(best).max(axis=0))
+
+
+UNIVERSAL = [name for name in ACTIVATIONS if name not in ("identity", "square", "step", "softmax")]

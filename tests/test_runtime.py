@@ -17,7 +17,14 @@ from widenet.core.extension import LEVEL, LEVELS, native
 needs_openmp = pytest.mark.skipif(not native.HAS_OPENMP, reason="built without OpenMP")
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="uses fork or timer signals")
 
-KERNEL_TESTS = ["test_activations.py", "test_forward.py", "test_scattered.py", "test_towers.py"]
+KERNEL_TESTS = [
+    "test_least_squares.py",
+    "test_train.py",
+    "test_activations.py",
+    "test_forward.py",
+    "test_scattered.py",
+    "test_towers.py",
+]
 
 
 @pytest.mark.parametrize("level", [level for level in LEVELS if level != LEVEL])

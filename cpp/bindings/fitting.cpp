@@ -66,28 +66,32 @@ void register_gauss_newton(py::module_& module) {
       }))
       .def("factor",
            [](GaussNewton& self, const Doubles& damping) {
-             return result_without_gil([&, d = entries(damping, self.size)] { return self.factor(d); });
+             return result_without_gil(
+                 [&, d = entries(damping, self.size)] { return self.factor(d); });
            })
       .def("solve", [](const GaussNewton& self, const Doubles& rhs) {
-        return filled({self.size}, [&, b = entries(rhs, self.size)](double* out) { self.solve(b, out); });
+        return filled({self.size},
+                      [&, b = entries(rhs, self.size)](double* out) { self.solve(b, out); });
       });
-  module.def("descent", [](const py::array& points, const py::array& residuals,
-                           const py::array& scales, const py::array& hidden,
-                           const std::string& activation, const py::array& readout) {
-    const Table table{view(points), view(residuals), view(scales)};
-    const MatrixView w = view(hidden), v = view(readout);
-    return filled({w.rows, w.cols}, [&](double* out) { write_descent(table, w, activation, v, out); });
-  });
+  module.def("descent",
+             [](const py::array& points, const py::array& residuals, const py::array& scales,
+                const py::array& hidden, const std::string& activation, const py::array& readout) {
+               const Table table{view(points), view(residuals), view(scales)};
+               const MatrixView w = view(hidden), v = view(readout);
+               return filled({w.rows, w.cols},
+                             [&](double* out) { write_descent(table, w, activation, v, out); });
+             });
 }
 
 void register_trainer(py::module_& module) {
   py::classh<Trainer>(module, "Trainer")
-      .def(py::init([](const std::vector<Index>& sizes, const std::vector<std::string>& activations,
-                       const py::dtype& dtype) {
-        return make_trainer(sizes, activations, dtype_of(dtype));
-      }))
+      .def(py::init(
+          [](const std::vector<Index>& sizes, const std::vector<std::string>& activations,
+             const py::dtype& dtype) { return make_trainer(sizes, activations, dtype_of(dtype)); }))
       .def("set_parameters",
-           [](Trainer& self, const Doubles& from) { self.set_parameters(entries(from, self.size())); })
+           [](Trainer& self, const Doubles& from) {
+             self.set_parameters(entries(from, self.size()));
+           })
       .def("parameters",
            [](Trainer& self) {
              return filled({self.size()}, [&](double* out) { self.get_parameters(out); });
@@ -100,9 +104,9 @@ void register_trainer(py::module_& module) {
       .def("loss_and_gradient",
            [](Trainer& self, const py::array& x, const py::array& y) {
              double loss = 0;
-             const auto gradient = filled({self.size()}, [&, a = view(x), b = view(y)](double* out) {
-               loss = self.loss(a, b, out);
-             });
+             const auto gradient = filled(
+                 {self.size()},
+                 [&, a = view(x), b = view(y)](double* out) { loss = self.loss(a, b, out); });
              return py::make_tuple(loss, gradient);
            })
       .def("adam_epoch", [](Trainer& self, const py::array& x, const py::array& y,

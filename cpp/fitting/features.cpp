@@ -43,7 +43,8 @@ Panels Features::by_neuron(const MatrixView& matrix) {
 void Features::write(const Block& block, Index panel, Kind kind, Rows<double> to) const {
   const Index used = Range{0, columns}.piece(panel, kPanel).count;
   multiply<double>(Strided<double>::of(block.points), weights_[panel], kPanel, Update::set, to);
-  (kind == Kind::values ? activation_.value : activation_.slope)(to.data, to.data, to.count * kPanel);
+  (kind == Kind::values ? activation_.value : activation_.slope)(to.data, to.data,
+                                                                 to.count * kPanel);
   for (Index r = 0; r < to.count; ++r) {
     const double scale = *block.scales[r];
     for (Index j = 0; j < kPanel; ++j) to[r][j] = j < used ? to[r][j] * scale : 0;

@@ -62,7 +62,8 @@ void write_descent(const Table& table, const MatrixView& hidden, const std::stri
   parallel_for(kShares, threads_for_panels(v.count, table.points.rows), [&](Index share, int) {
     Block block(table);
     const Panels slopes(kBlockRows, kPanel), pulls(kBlockRows, kPanel);
-    for (Index index = share * each; index < std::min(features.blocks(), (share + 1) * each); ++index) {
+    for (Index index = share * each; index < std::min(features.blocks(), (share + 1) * each);
+         ++index) {
       block.load(index);
       const Index rows = block.points.count;
       for (Index p = 0; p < v.count; ++p) {

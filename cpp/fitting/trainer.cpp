@@ -128,7 +128,8 @@ class TypedTrainer final : public Trainer {
     const Rows<T> points = input_rows(share, 0, n);
     for (Index r = 0; r < n; ++r) x.copy({rows[r], 1}, {0, x.cols}, points[r], 0);
     for (std::size_t i = 0; i < layers_.size(); ++i) {
-      layers_[i].forward(parameters_.data(), input_rows(share, i, n), output_rows(share.values, i, n),
+      layers_[i].forward(parameters_.data(), input_rows(share, i, n),
+                         output_rows(share.values, i, n),
                          with_slopes ? output_rows(share.slopes, i, n).data : nullptr);
     }
     const Rows<T> results = output_rows(share.values, layers_.size() - 1, n);
@@ -149,7 +150,8 @@ class TypedTrainer final : public Trainer {
       layers_[i].through_activation(output_rows(share.values, i, n),
                                     output_rows(share.slopes, i, n).data, delta);
       layers_[i].write_gradient(input_rows(share, i, n), delta, update, gradient);
-      if (i > 0) layers_[i].to_inputs(parameters_.data(), delta, output_rows(share.deltas, i - 1, n));
+      if (i > 0)
+        layers_[i].to_inputs(parameters_.data(), delta, output_rows(share.deltas, i - 1, n));
     }
   }
 

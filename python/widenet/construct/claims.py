@@ -39,7 +39,9 @@ class Judge:
     def spare_calls(self) -> float:
         """Return the calls that may still go to fitting."""
         budget = self._samples.max_calls
-        return budget if budget == math.inf else max(self._samples.calls_left - _RESERVE * budget, 0)
+        return (
+            budget if budget == math.inf else max(self._samples.calls_left - _RESERVE * budget, 0)
+        )
 
     def aims(self) -> Array:
         """Return each output's tolerance, or the nearest that the dtype could reach."""
@@ -108,10 +110,12 @@ class Judge:
             corners = (np.arange(2**d)[:, None] >> np.arange(d)) & 1
             samples.add(samples.target.from_unit(corners))
         starts = min(8 + 4 * d + width / 2, 96)
-        for _ in range(2):
+        # Many short climbs find the peaks, and a few long ones reach the top of sharp ones.
+        for rounds in 12, 14, 40:
             if (claim() > give_up_above * aims).any():
                 break
-            samples.climb(network, aims, min(7 * starts * (2 * d + 3), 0.2 * allowed, 20_000 + 100 * d))
+            calls = min(6 * starts * (2 * d + 3), 0.15 * allowed, 15_000 + 100 * d)
+            samples.climb(network, aims, calls, rounds)
         return claim()
 
     def _rounding_noise(self, network: Network) -> Array:
@@ -140,7 +144,9 @@ class Judge:
         worst = samples.points[(samples.errors(best) / aims).max(axis=1).argmax()]
         tolerances = request.tolerances(samples.values)
 
-        rounding = np.maximum(20 * request.resolution(samples.values), 10 * self._rounding_noise(best))
+        rounding = np.maximum(
+            20 * request.resolution(samples.values), 10 * self._rounding_noise(best)
+        )
         if (rounding > np.maximum(tolerances, 0.01 * errors)).any() or (aims > tolerances).any():
             reason = request.too_few_digits()
         elif self.jumps_near(worst) or self._jump > 0.5:

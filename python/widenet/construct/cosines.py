@@ -35,7 +35,9 @@ def damped_series(values: Array) -> Array:
 
     for axis, size in enumerate(values.shape[:-1]):
         k, angle = np.arange(size), np.pi / (size + 1)
-        damping = ((size + 1 - k) * np.cos(k * angle) + np.sin(k * angle) / np.tan(angle)) / (size + 1)
+        damping = ((size + 1 - k) * np.cos(k * angle) + np.sin(k * angle) / np.tan(angle)) / (
+            size + 1
+        )
         factors = damping * np.where(k, 1, 0.5) / size
         values = dct(values, axis=axis) * factors.reshape(-1, *[1] * (values.ndim - axis - 1))
     return values
@@ -62,5 +64,8 @@ def plane_waves(series: Array, allowance: float) -> tuple[Array, Array, float]:
         splits = (waves[:, axis] != 0) & waves[:, :axis].any(axis=1)
         amplitudes[splits] /= 2
         mirrored = waves[splits] * np.where(np.arange(waves.shape[1]) == axis, -1, 1)
-        waves, amplitudes = np.vstack([waves, mirrored]), np.vstack([amplitudes, amplitudes[splits]])
+        waves, amplitudes = (
+            np.vstack([waves, mirrored]),
+            np.vstack([amplitudes, amplitudes[splits]]),
+        )
     return waves, amplitudes, float(totals[dropped - 1]) if dropped else 0.0

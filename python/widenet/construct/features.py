@@ -1,7 +1,6 @@
 """The hidden layer for a table: a few trained neurons, and many more drawn along their lines."""
 
 import math
-import os
 
 import numpy as np
 
@@ -11,11 +10,10 @@ from .folds import Rows
 from .least_squares import LeastSquares, Weights
 from .neurons import place_neurons
 
-def K(name, default):
-    return float(os.environ.get(name, default))
-
-_ROWS_PER_WEIGHT = K("FRPW", 6)
-_STEPS_PER_ROUND = int(K("FSTEPS", 6))
+_ROWS_PER_WEIGHT = 6
+_STEPS_PER_ROUND = 6
+# The penalties on the readout and on steepness, as multiples of the noise in one row.
+RIDGE, _DECAY = 0.3, 0.7
 
 
 def rms(weights: Weights, rows: Rows) -> float:
@@ -42,11 +40,11 @@ def train_neurons(
     best, lowest, idle = fit.weights, rms(fit.weights, tune), 0
     while fit.work < work and idle < 3 and lowest > 1e-14:
         width, before = fit.weights.width, lowest
-        count = min(max(math.ceil(K("FGROW", 0.4) * width), 2), most - width)
+        count = min(max(math.ceil(0.4 * width), 2), most - width)
         used = int(max(_ROWS_PER_WEIGHT * (width + count) * (d + 2), 1500) * 2**idle)
         # What is left unexplained counts as noise, and sets how much a large weight must earn.
         noise = lowest * math.sqrt(m / min(used, n))
-        fit.set_rows(*(part[:used] for part in train), noise * K("FR", 0.3), noise * K("FD", 0.5))
+        fit.set_rows(*Rows(*(part[:used] for part in train)), noise * RIDGE, noise * _DECAY)
         if count:
             fit.grow(*propose(fit, int(np.clip(4 * count, 64, 256)), None, rng), count)
         for _ in range(_STEPS_PER_ROUND):
@@ -56,26 +54,29 @@ def train_neurons(
             if gain < 1e-3 or fit.work > work:
                 break
         idle = 0 if lowest < 0.99 * before else idle + 1
-        if os.environ.get("V"): print("  A", fit.weights.width, used, f"{fit.loss**.5:.3g} {lowest:.3g} {fit.work:.2g}")
     return best, lowest
 
 
-def draw_neurons(
-    trained: Weights, points: Array, count: int, sharpness: float, rng: np.random.Generator
-) -> Array:
+def draw_neurons(trained: Weights, points: Array, count: int, rng: np.random.Generator) -> Array:
     """Return (count, d + 1) neurons along the directions in which a trained network varies."""
     n, d = points.shape
     directions = rng.normal(size=(count, d)) / math.sqrt(d)
-    if trained.width:
-        sample = points[rng.integers(n, size=min(2 * count, max(2**22 // (d * trained.readout.shape[1]), 16)))]
+    sharpness = 1.0
+    if trained.width and count:
+        sharpness = 0.6 * float(np.median(np.linalg.norm(trained.hidden[:, :-1], axis=1)))
+        sample = points[
+            rng.integers(n, size=min(2 * count, max(2**22 // (d * trained.readout.shape[1]), 16)))
+        ]
         gradients = trained.gradients(sample).reshape(-1, d)
         # How the gradient changes matters, and not its mean: one neuron serves a straight part.
         pairs = rng.integers(len(gradients), size=(2, count))
         changes = gradients[pairs[0]] - gradients[pairs[1]]
         own = trained.hidden[rng.integers(trained.width, size=(2, count)), :-1]
-        mixed = own[0] + own[1] * rng.normal(size=(count, 1)) * K("MIX", 0.5)
-        guided = np.where(rng.random((count, 1)) < K("OWN", 0.5), mixed, changes)
+        mixed = own[0] + own[1] * rng.normal(size=(count, 1)) * 0.5
+        guided = np.where(rng.random((count, 1)) < 0.3, mixed, changes)
         guided /= np.linalg.norm(guided, axis=1, keepdims=True) + 1e-300
-        directions = guided + K("ISO", 0.05) * directions * rng.random((count, 1))
-    scales = sharpness * np.exp(K("SPREAD", 0.35) * rng.normal(size=count))
-    return place_neurons(trained.activation, directions, scales, points[rng.integers(n, size=count)], rng)
+        directions = guided + 0.05 * directions * rng.random((count, 1))
+    scales = sharpness * np.exp(0.6 * rng.normal(size=count))
+    return place_neurons(
+        trained.activation, directions, scales, points[rng.integers(n, size=count)], rng
+    )

@@ -1,4 +1,4 @@
-"""A table prepared for fitting: a sample of its distinct rows, their scaling, and held-out parts."""
+"""A table prepared for fitting: a sample of its distinct rows, scaled, and its held-out parts."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -37,6 +37,7 @@ class Table:
     Attributes:
         inputs, targets: the sample's distinct rows, unscaled, in an order that is their own.
         frame: maps inputs to points that span about [-1, 1], without the constant columns.
+        rounding: the noise in a neuron, which is larger for columns far from zero.
         is_sampled: whether there are more rows than the sample holds.
     """
 
@@ -44,7 +45,9 @@ class Table:
         self._X, self._Y = X, Y
         n, d = X.shape
         self.is_sampled = n > _SAMPLE_ROWS
-        self._chosen = np.sort(rng.choice(n, _SAMPLE_ROWS, replace=False)) if self.is_sampled else None
+        self._chosen = (
+            np.sort(rng.choice(n, _SAMPLE_ROWS, replace=False)) if self.is_sampled else None
+        )
         rows = slice(None) if self._chosen is None else self._chosen
         both = np.hstack([X[rows], Y[rows]], dtype=FLOAT64)
         # Copies of a row stay together, or the held-out rows would reward fitting their noise.
@@ -58,6 +61,8 @@ class Table:
         scale = np.where(far - near > 1e-9 * (high - low), far / 2 - near / 2, high / 2 - low / 2)
         basis = None if varies.all() else np.eye(d)[varies if varies.any() else [0]] * varies
         self.frame = Frame(centre, np.where(varies, scale, 1), basis)
+        farness = (np.abs(centre) / self.frame.scale)[varies].max(initial=0)
+        self.rounding = float(np.finfo(FLOAT64).eps * (4 + farness))
         self.y_centre = np.median(self.targets, axis=0)
         reach = np.abs(self.targets - self.y_centre).max(axis=0)
         reach = np.where(reach > 0, reach, 1)
@@ -65,7 +70,9 @@ class Table:
         self.y_scale = reach * np.where(spread > 0, spread, 1)
 
     def _scaled(self, inputs: Array, targets: Array, counts: Array) -> Rows:
-        return Rows(self.frame.coordinates(inputs), (targets - self.y_centre) / self.y_scale, counts)
+        return Rows(
+            self.frame.coordinates(inputs), (targets - self.y_centre) / self.y_scale, counts
+        )
 
     def rows(self, indices: Array) -> Rows:
         return self._scaled(self.inputs[indices], self.targets[indices], self.counts[indices])
@@ -77,7 +84,7 @@ class Table:
         if n == 1 or self.counts.min() >= 8:
             return [Split(order, order, order)]
         if n > _SMALL_TABLE:
-            held = n // 14
+            held = n // (4 if self.is_sampled else 14)
             return [Split(order[2 * held :], order[:held], order[held : 2 * held])]
         folds = min(n, _FOLDS)
         splits = []

@@ -59,7 +59,7 @@ class Survey:
 
     def _climb_from(self, probes: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         errors, radius = self._error_at(probes), 1 / self._cells
-        starts = highest_apart(probes, errors, radius / 2, _CLIMBERS)
+        starts = highest_apart(probes, errors, radius / 2, _CLIMBERS, 16 * _CLIMBERS)
         return climb(self._error_at, probes[starts], errors[starts], radius, rng, _ROUNDS)
 
     def _into_crossings(self, unit: Array, rng: np.random.Generator) -> Array:

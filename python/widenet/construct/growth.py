@@ -13,7 +13,7 @@ import numpy as np
 from ..core.approximation import Approximation
 from ..core.arguments import Array
 from ..core.network import Network
-from ..core.progress import progress_line, report
+from ..core.progress import progress_line
 from .candidates import propose
 from .claims import Judge
 from .least_squares import LeastSquares, Weights
@@ -85,7 +85,7 @@ class Growth:
     def run(self) -> Approximation:
         fit, judge = self._fit, self._judge
         progress, pruned = _Progress(), False
-        with progress_line("approximate") as self._line:
+        with progress_line("approximate") as self._report:
             while True:
                 self._refine(_STEPS_PER_ROUND)
                 if self._test() <= judge.goal:
@@ -119,7 +119,9 @@ class Growth:
             patience = 0
         if nearness == math.inf and work > 0.2 * _PATIENCE:
             self._give_up()
-        if progress.idle_rounds > 3 and self._judge.jumps_near(self._samples.points[errors.argmax()]):
+        if progress.idle_rounds > 3 and self._judge.jumps_near(
+            self._samples.points[errors.argmax()]
+        ):
             self._give_up()
         if not self._frame.is_plain:
             if progress.idle_rounds > 6 or progress.has_stalled(patience):
@@ -152,7 +154,9 @@ class Growth:
         if count < 1:
             return
         while len(self._spare) < count:  # Sobol points are balanced in powers of two.
-            self._spare = np.vstack([self._spare, self._sobol.random(self._sobol.num_generated or 256)])
+            self._spare = np.vstack(
+                [self._spare, self._sobol.random(self._sobol.num_generated or 256)]
+            )
         unit, self._spare = self._spare[:count], self._spare[count:]
         unit = 0.5 - 0.5 * np.cos(np.pi * unit)  # Fits are worst at the edges: Chebyshev's density.
         if self._frame.basis is not None:
@@ -178,13 +182,19 @@ class Growth:
         # Exponentials can only work by cancelling.
         ridge = 0 if weights.activation == "exp" else 0.01 * max(misfit, 0.2) / size
         decay = 0.4 * misfit / math.sqrt(4 + weights.width)
-        self._fit.set_rows(frame.coordinates(samples.points[self._rows]), targets, self._importance, max(ridge, rounding), decay)
+        self._fit.set_rows(
+            frame.coordinates(samples.points[self._rows]),
+            targets,
+            self._importance,
+            max(ridge, rounding),
+            decay,
+        )
 
     def _refine(self, steps: int) -> None:
         fit = self._fit
         slow = 0
         for _ in range(steps):
-            report(self._line, f"{fit.weights.width} neurons, {self._fitted_error():.3g} x tolerance")
+            self._report(f"{fit.weights.width} neurons, {self._fitted_error():.3g} x tolerance")
             if self._fitted_error() < 0.7 * self._judge.goal:
                 break
             gain = fit.refine()
@@ -204,7 +214,7 @@ class Growth:
         errors = self._errors()
         fitted = errors[self._rows]
         typical = np.sqrt(np.mean(np.square(fitted))) + 1e-300
-        leaning = self._importance ** 0.8 * np.maximum(fitted / typical, 0.7)
+        leaning = self._importance**0.8 * np.maximum(fitted / typical, 0.7)
         self._importance = np.minimum(leaning / leaning.mean(), 1000)
         errors[self._rows] = 0
         bad = np.flatnonzero(errors > min(2.5 * typical, 0.5 * errors.max()))
@@ -222,7 +232,9 @@ class Growth:
     def _grow(self, share: float) -> None:
         fit = self._fit
         width = fit.weights.width
-        count = min(max(math.ceil(share * width), 1 if width < 2 else 2), self._most_width() - width)
+        count = min(
+            max(math.ceil(share * width), 1 if width < 2 else 2), self._most_width() - width
+        )
         each = fit.weights.count / width if width else fit.points.shape[1] + 1
         wanted = _ROWS_PER_WEIGHT * each * (width + count)
         self._add_spread_rows(math.ceil(wanted - self._spread_rows))

@@ -11,7 +11,7 @@ from ..core.approximation import Approximation
 from ..core.arguments import FLOAT64, Array
 from ..core.extension import native
 from ..core.network import Network
-from ..core.progress import progress_line, report
+from ..core.progress import progress_line
 from .claims import Judge
 from .interpolants import interpolate
 from .samples import Samples
@@ -48,11 +48,11 @@ def place_knots(samples: Samples, request: Request, rng: np.random.Generator) ->
 
     interpolant(1)  # If the target jumps or is noisy, this coarse one may stay the best.
     reason, share = "The error has stopped falling.", 0.97
-    with progress_line("approximate") as line:
+    with progress_line("approximate") as report:
         for _ in range(6):
             _resolve(samples, judge, min(30 * most + 10_000, 10**8))
             network, too_wide = interpolant(share)
-            report(line, f"{network.widths[0]:,} neurons")
+            report(f"{network.widths[0]:,} neurons")
             if too_wide:
                 reason = f"The budget of max_width={most} neurons is spent."
                 break

@@ -118,7 +118,9 @@ class LeastSquares:
         weights = Weights(self.weights.activation, hidden, free, readout)
         with np.errstate(over="ignore", invalid="ignore"):
             residuals = self._targets - weights(self.points)
-            loss = np.square(residuals * self._scales).sum() + np.square(self._ridge * readout).sum()
+            loss = (
+                np.square(residuals * self._scales).sum() + np.square(self._ridge * readout).sum()
+            )
             loss = float(loss + self._decay**2 * np.log(_steepness(hidden)).sum())
         if not loss < to_beat:
             return False

@@ -1,7 +1,5 @@
 """Every value of the target that has been paid for, and searches for a network's worst point."""
 
-import math
-
 import numpy as np
 
 from ..core.arguments import Array
@@ -61,7 +59,7 @@ class Samples:
         unit = unit if d > 1 else rng.permutation(unit) / count
         # Singularities sit on faces, and show only at tiny distances from them.
         close = unit[count - count // 16 :]
-        gaps = 10 ** -rng.uniform(1, 16, len(close)) ** rng.uniform(0.5, 1, len(close))
+        gaps = 10 ** -(rng.uniform(1, 16, len(close)) ** rng.uniform(0.5, 1, len(close)))
         close[np.arange(len(close)), rng.integers(d, size=len(close))] = np.where(
             rng.random(len(close)) < 0.5, gaps, 1 - gaps
         )
@@ -91,25 +89,32 @@ class Samples:
         inside = np.clip(moved, self.target.low, self.target.high)
         return np.where((moved == inside).all(axis=1, keepdims=True), moved, points)
 
-    def climb(self, network: Network, scale: Array, calls: float) -> None:
+    def climb(self, network: Network, scale: Array, calls: float, most_rounds: int) -> None:
         """Search uphill from the worst samples, in about `calls` calls. `scale` is per output."""
         target, d = self.target, len(self.target.domain)
-        rounds = int(np.clip(calls / (4 * (2 * d + 3)), 0, 14))
+        rounds = int(np.clip(calls / (4 * (2 * d + 3)), 0, most_rounds))
         starts = int(calls / (max(rounds, 1) * (2 * d + 3)))
-        if not rounds:
+        if not rounds or not starts:
             return
         sides = target.high - target.low
         unit = (self.points - target.low) / sides
         errors = (self.errors(network) / scale).max(axis=1)
-        radius = np.full(d, min(max(network.widths[0], 4) ** (-1 / d) / 3, 0.25))
-        rows = highest_apart(unit, errors, radius, starts)
-        steps = np.tile(radius, (len(rows), 1, 1))
+        # Earlier climbs leave clusters, so lower samples are drawn too, and then thinned.
         layer = network.layers[0]
+        size = int(np.clip(2e6 // (layer.shape[0] + 1), 200, 4000))
+        high = np.flatnonzero(errors >= 0.5 * errors.max())
+        high = high[np.argsort(-errors[high], kind="stable")]
+        drawn = self._rng.choice(len(high), min(size, len(high)), replace=False)
+        rows = high[np.union1d(np.arange(min(size // 4, len(high))), drawn)]
+        steps = np.full((len(rows), 1), min(max(layer.shape[0], 4) ** (-1 / d) / 3, 0.25))
         if layer.activation not in HOMOGENEOUS:
-            # Each start's first step is as small as the sharpest neuron that bends there.
+            # Peaks are as narrow as the sharpest neuron that bends there.
             z = np.einsum("kd,hd->kh", self.points[rows], layer.weight) + layer.bias
-            sharpness = np.linalg.norm(layer.weight * sides, axis=1) / np.maximum(np.abs(z), 2)
-            steps /= np.maximum(sharpness.max(axis=1, initial=0)[:, None, None] * radius, 1)
+            sharpness = np.linalg.norm(layer.weight * sides, axis=1) / np.maximum(np.abs(z), 1)
+            finer = np.maximum(2 * sharpness.max(axis=1, initial=0)[:, None] * steps, 1)
+            steps /= 2 ** np.round(np.log2(finer))
+        kept = highest_apart(unit[rows] / steps, errors[rows], np.ones(d), starts, len(rows))
+        rows, steps = rows[kept], steps[kept, None]
 
         def error_at(trials: Array) -> Array:
             points = target.from_unit(trials)
@@ -139,5 +144,6 @@ class Samples:
 
 
 def _errors(network: Network, points: Array, values: Array) -> Array:
-    errors = np.abs(network(points).reshape(values.shape) - values)
-    return np.nan_to_num(errors, copy=False, nan=1e300, posinf=1e300)
+    errors: Array = np.abs(network(points).reshape(values.shape) - values)
+    np.nan_to_num(errors, copy=False, nan=1e150, posinf=1e150)
+    return errors

@@ -33,9 +33,9 @@ def far_along(directions: Array, points: Array, rng: np.random.Generator) -> Arr
     return pushed
 
 
-def highest_apart(points: Array, errors: Array, radius: Array, count: int) -> Array:
-    """Return the indices of up to `count` bad points, no two in one box of side `radius`."""
-    pool = min(len(errors), 16 * count)
+def highest_apart(points: Array, errors: Array, radius: Array, count: int, pool: int) -> Array:
+    """Return the indices of `count` of the `pool` worst points, one for each box of `radius`."""
+    pool = min(len(errors), pool)
     ranked = np.argpartition(-errors, pool - 1)[:pool]
     ranked = ranked[np.argsort(-errors[ranked], kind="stable")]
     _, first = np.unique(np.floor(points[ranked] / radius), axis=0, return_index=True)

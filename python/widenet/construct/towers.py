@@ -128,7 +128,9 @@ class _Builder:
         network = StructuredNetwork(form, scalar=self._target.scalar)
         survey = Survey(self._target, form, network, int(self._seeds.integers(2**62)))
         if self._lipschitz is None:
-            model = Approximation(network, form.domain, survey.claim, "measured", self._target.calls)
+            model = Approximation(
+                network, form.domain, survey.claim, "measured", self._target.calls
+            )
         else:
             bound = lipschitz_bound(self._target, form, self._lipschitz)
             if survey.largest > bound:

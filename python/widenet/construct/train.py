@@ -13,7 +13,7 @@ from ..core.extension import native
 from ..core.layers import Dense, is_sparse
 from ..core.limits import limits
 from ..core.network import Network
-from ..core.progress import progress_line, report
+from ..core.progress import progress_line
 from ..core.tables import as_table
 
 # With fewer rows than this, held-out ones would say too little to be worth their loss.
@@ -107,7 +107,7 @@ def train(  # type: ignore[misc]
     checked = scaled.rows(inputs[order[:held]], targets[order[:held]]) if held else fitted
     trainer, history, best = scaled.trainer, History(), scaled.trainer.parameters()
 
-    with progress_line("train") as line:
+    with progress_line("train") as report:
 
         def record(loss: float) -> bool:
             """Note the trainer's present state, and return whether to go on."""
@@ -117,7 +117,7 @@ def train(  # type: ignore[misc]
             epoch = len(history.loss) - 1
             if history.validation_loss[-1] < history.validation_loss[history.best_epoch]:
                 history.best_epoch, best = epoch, trainer.parameters()
-            report(line, f"epoch {epoch}, loss {history.validation_loss[-1]:.3g}")
+            report(f"epoch {epoch}, loss {history.validation_loss[-1]:.3g}")
             return epoch < epochs and epoch - history.best_epoch < patience
 
         record(trainer.loss(*fitted))

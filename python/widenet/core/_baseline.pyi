@@ -80,7 +80,13 @@ class GaussNewton:
     def solve(self, rhs: _Array, /) -> _Array: ...
 
 def descent(
-    points: _Array, residuals: _Array, scales: _Array, hidden: _Array, activation: str, readout: _Array, /
+    points: _Array,
+    residuals: _Array,
+    scales: _Array,
+    hidden: _Array,
+    activation: str,
+    readout: _Array,
+    /,
 ) -> _Array: ...
 
 class Trainer:

@@ -1,19 +1,34 @@
 """A line of progress for long work."""
 
-from typing import TYPE_CHECKING, Any
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
 
-if TYPE_CHECKING:
-    from tqdm import tqdm
+Report: TypeAlias = Callable[[str], None]
 
 
-def progress_line(task: str) -> "tqdm[Any]":
-    """Return a context manager that shows only on a terminal, and only after a second."""
-    from tqdm import tqdm
-
+@contextmanager
+def progress_line(task: str) -> Iterator[Report]:
+    """Give a function that shows a status, but only on a terminal and after the first second."""
     layout = "{desc} {elapsed}{postfix}"
-    return tqdm(desc=task, bar_format=layout, disable=None, delay=1, leave=False, miniters=0)
+    with _bar()(
+        desc=task, bar_format=layout, disable=None, delay=1, leave=False, miniters=0
+    ) as bar:
+
+        def report(status: str) -> None:
+            bar.set_postfix_str(status, refresh=False)
+            bar.update()
+
+        yield report
 
 
-def report(line: "tqdm[Any]", status: str) -> None:
-    line.set_postfix_str(status, refresh=False)
-    line.update()
+@functools.cache
+def _bar() -> Any:
+    from tqdm import tqdm
+
+    # tqdm would otherwise leave a thread and a semaphore behind, which upsets forks and pools.
+    bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
+    bar.set_lock(threading.RLock())
+    return bar
