@@ -47,5 +47,6 @@ void register_runtime(py::module_& module);
 void register_networks(py::module_& module);
 void register_towers(py::module_& module);
 void register_fitting(py::module_& module);
+void register_verify(py::module_& module);
 
 }  // namespace widenet::bindings

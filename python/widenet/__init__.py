@@ -12,8 +12,13 @@ from .core.layers import ACTIVATIONS, Dense
 from .core.limits import limits
 from .core.network import Network, shallow
 from .core.version import __version__
+from .verify.certify import Certificate, certify
+from .verify.output_range import output_range
 
 __all__ = [
+    "Certificate",
+    "certify",
+    "output_range",
     "ACTIVATIONS",
     "Approximation",
     "Dense",

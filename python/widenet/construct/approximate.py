@@ -14,6 +14,7 @@ from ..core.target import Target
 from .growth import Growth
 from .knots import PIECEWISE_LINEAR, place_knots
 from .neurons import check_universal
+from .proofs import Prover
 from .ridges import construct_ridges
 from .samples import Samples
 from .tolerance import Request
@@ -29,6 +30,7 @@ def approximate(
     rtol: float | None = None,
     activation: str = "tanh",
     dtype: DTypeLike = np.float64,
+    prove: bool | None = None,
     lipschitz: float | None = None,
     max_width: int | None = None,
     max_calls: int | None = None,
@@ -45,6 +47,8 @@ def approximate(
         rtol: the same, as a share of each output's range. Given both, the network meets both.
         activation: any continuous one that is not a polynomial.
         dtype: of the network. The claim is for its weights and arithmetic in this dtype.
+        prove: by default a proof is tried, and the claim is "measured" if that fails, with the
+            reason in `.note`. True insists on a proof, and False skips it.
         lipschitz: a bound on how fast each output changes with Euclidean distance. It selects a
             construction whose claim is "conditional", and whose networks are far wider.
         max_width: the most neurons to use.
@@ -66,6 +70,7 @@ def approximate(
         network_dtype(dtype),
         None if max_width is None else positive_integer(max_width, "max_width"),
         seed,
+        Prover(target, prove),
     )
     budget = math.inf if max_calls is None else positive_integer(max_calls, "max_calls")
     if budget < _FEWEST_CALLS:

@@ -10,11 +10,12 @@ from ..core.arguments import Array, first_unfit
 from ..core.layers import Dense
 from ..core.network import Network
 from .samples import Samples
-from .search import MARGIN
+from ..verify.search import MARGIN
 from .tolerance import Request
 
 # The share of a budget of calls that is kept for the last measurement.
 _RESERVE = 0.25
+_MOST_SURPRISES = 40
 
 
 class Judge:
@@ -23,6 +24,7 @@ class Judge:
     Attributes:
         goal: the share of the tolerance that a fit should reach on known samples before it is
             measured, since the search will find somewhat more.
+        surprises: how often a proof has refuted a network that measured well.
     """
 
     def __init__(self, samples: Samples, request: Request) -> None:
@@ -34,6 +36,7 @@ class Judge:
             self._margin *= 1.05 if self._dimension == 1 else 1.3
         self.goal = (0.95 if self._dimension == 1 else 0.85) / self._margin
         self._jump = 0.0
+        self.surprises = 0
         self._networks: list[tuple[float, Network]] = []
 
     def spare_calls(self) -> float:
@@ -81,8 +84,18 @@ class Judge:
         """Return the network with its claim, if that meets the tolerance."""
         samples = self._samples
         errors = self._measure(network, give_up_above=1)
-        if (errors <= self._request.tolerances(samples.values)).all():
-            return self._claim(network, errors)
+        tolerances = self._request.tolerances(samples.values)
+        if (errors <= tolerances).all():
+            model, prover = self._claim(network, errors), self._request.prover
+            outcome = prover.settle(model, tolerances, samples.points, samples.values)
+            if isinstance(outcome, Approximation):
+                return outcome
+            samples.surround(outcome)
+            self.surprises += 1
+            if self.surprises < _MOST_SURPRISES and samples.calls_left >= 0.1 * samples.max_calls:
+                return None
+            self.remember(network, 0)
+            self.give_up("The proof keeps finding errors that no sampling shows.")
         if (errors <= self.aims()).all() or samples.calls_left < 0.1 * samples.max_calls:
             self.remember(network, 0)
             self.give_up("")

@@ -8,7 +8,7 @@ from ..core.arguments import Array
 from ..core.network import Network
 from ..core.target import Target
 from .grids import GridForm
-from .search import MARGIN, climb, highest_apart, scatter
+from ..verify.search import MARGIN, climb, highest_apart, scatter
 
 _EPSILON = 2.0**-52
 _FEWEST_PROBES, _MOST_PROBES = 2**13, 2**17
@@ -25,6 +25,7 @@ class Survey:
 
     It works in the unit cube. For towers, the thin zones where sigmoids switch are stretched to
     take up much of the cube, since the error is largest there and random points would miss them.
+    `known` are (k, d) points of the domain at which earlier networks were bad.
 
     Attributes:
         largest: the largest error found.
@@ -32,7 +33,7 @@ class Survey:
         claim: what may be claimed as the measured error.
     """
 
-    def __init__(self, target: Target, form: GridForm, network: Network, seed: int) -> None:
+    def __init__(self, target: Target, form: GridForm, network: Network, seed: int, known: Array) -> None:
         self._target, self._form, self._network = target, form, network
         self._cells = np.array(form.cells)
         self._step = (target.high - target.low) / self._cells
@@ -45,7 +46,7 @@ class Survey:
         self._zone_share = min(0.2, 1 / d)
 
         count = int(np.clip(4 * len(form.values), _FEWEST_PROBES, _MOST_PROBES))
-        probes = np.concatenate([scatter(count, d, rng), self._near_roughest(rng)])
+        probes = np.concatenate([scatter(count, d, rng), self._near_roughest(rng), (known - target.low) / (target.high - target.low)])
         peaks, heights = self._climb_from(probes, rng)
         if not form.on_nodes and d > 1:
             nearby = [probes[: count // 2], probes[count:], np.repeat(peaks, 64, axis=0)]
@@ -55,6 +56,8 @@ class Survey:
         self._typical = np.concatenate([peaks, probes[: count : max(count // 256, 1)]])
         self.largest = float(heights.max())
         self.worst: Array = self._to_domain(peaks[heights.argmax()])
+        if len(known) and (errors := np.abs(self._residual(known)).max(axis=1)).max() > self.largest:
+            self.largest, self.worst = float(errors.max()), known[errors.argmax()]
         self.claim = MARGIN * self.largest + rounding_error(form)
 
     def _climb_from(self, probes: Array, rng: np.random.Generator) -> tuple[Array, Array]:

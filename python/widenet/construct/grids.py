@@ -46,6 +46,13 @@ class GridForm:
     def evaluator(self) -> native.Network:
         return self.grid.network(self.values)
 
+    def subject(self) -> native.Subject:
+        grid, axes = self.grid, range(len(self.cells))
+        nodes = [grid.nodes(i) for i in axes]
+        if self.on_nodes:
+            return native.hats_subject(nodes, self.values, False)
+        return native.towers_subject(nodes, self.values, [grid.steepness(i) for i in axes])
+
     def astype(self, dtype: np.dtype[Any]) -> Self:
         return replace(self, values=finite_array(self.values, "values", dtype).astype(dtype))
 

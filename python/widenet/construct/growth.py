@@ -18,7 +18,7 @@ from .candidates import propose
 from .claims import Judge
 from .least_squares import LeastSquares, Weights
 from .samples import Samples
-from .search import far_along
+from ..verify.search import far_along
 from .structure import Frame, find_structure
 from .tolerance import Request
 
@@ -92,8 +92,11 @@ class Growth:
                     if not pruned and fit.work < 10 * _PRUNING_WORK:
                         self._prune()
                         pruned = True
+                    surprises = judge.surprises
                     if model := judge.accept(self._network()):
                         return model
+                    if judge.surprises > surprises and self._errors().max() > 2:
+                        progress, pruned = _Progress(), False  # It is a new feature to fit.
                 errors = self._errors()
                 error = float(errors.max())
                 judge.remember(self._network(), error)

@@ -73,6 +73,9 @@ class Interpolant:
     def evaluator(self) -> native.Network:
         return native.interpolant(self.knots[:, None], self.values)
 
+    def subject(self) -> native.Subject:
+        return native.hats_subject([self.knots], self.values, True)
+
     def astype(self, dtype: np.dtype[Any]) -> "Interpolant":
         form = Interpolant(
             finite_array(self.knots, "x", dtype).astype(dtype),

@@ -49,7 +49,9 @@ def place_knots(samples: Samples, request: Request, rng: np.random.Generator) ->
     interpolant(1)  # If the target jumps or is noisy, this coarse one may stay the best.
     reason, share = "The error has stopped falling.", 0.97
     with progress_line("approximate") as report:
-        for _ in range(6):
+        tries = 0
+        while tries < 6 + judge.surprises:
+            tries += 1
             _resolve(samples, judge, min(30 * most + 10_000, 10**8))
             network, too_wide = interpolant(share)
             report(f"{network.widths[0]:,} neurons")
@@ -58,7 +60,7 @@ def place_knots(samples: Samples, request: Request, rng: np.random.Generator) ->
                 break
             if model := judge.accept(network):
                 return model
-            share *= 0.93
+            share = max(0.93 * share, 0.6)
     judge.give_up(reason)
 
 

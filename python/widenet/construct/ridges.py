@@ -66,7 +66,13 @@ def construct_ridges(samples: Samples, request: Request, lipschitz: float) -> Ap
     if bound > request.tolerances(samples.values).min():
         spent = "The budget of max_width or max_calls is spent."
         request.give_up(model, worst, spent if layer.error > tol else request.too_few_digits())
-    return model
+    if not request.prover.insists:
+        return model
+    tolerances = request.tolerances(samples.values)
+    outcome = request.prover.settle(model, tolerances, samples.points, samples.values)
+    if not isinstance(outcome, Approximation):
+        raise ValueError(f"lipschitz={lipschitz:g} is too small: see f near {spell_point(outcome)}")
+    return outcome
 
 
 def _check_steps(target: Target, values: Array, steps: Array, lipschitz: float) -> None:

@@ -6,7 +6,9 @@ from ..core.arguments import Array
 from ..core.network import Network
 from ..core.target import Target
 from .neurons import HOMOGENEOUS
-from .search import climb, far_along, highest_apart, scatter
+from ..verify.search import climb, far_along, highest_apart, scatter
+
+_FOR_TRACING = 3
 
 
 class Samples:
@@ -24,7 +26,7 @@ class Samples:
 
     @property
     def calls_left(self) -> float:
-        return self.max_calls - self.target.calls
+        return max(self.max_calls - self.target.calls - _FOR_TRACING, 0)
 
     def add(self, points: Array) -> Array:
         """Call the target at the nearest points of the domain, and return the (k, m) values."""
@@ -72,6 +74,12 @@ class Samples:
                 points[far] = target.from_unit(far_along(weight, unit[far], rng))
             points[bent] = self._near_bends(network, points[bent])
         self.add(points)
+
+    def surround(self, point: Array) -> None:
+        """Add a point that no sampling found, and others at every distance from it."""
+        count = int(min(60 * len(point) + 100, self.calls_left / 3))
+        distances = 10 ** -self._rng.uniform(1, 11, (count, 1)) * (self.target.high - self.target.low)
+        self.add(np.vstack([point, point + distances * self._rng.normal(size=(count, len(point)))]))
 
     def _near_bends(self, network: Network, points: Array) -> Array:
         """Move each point to where some neuron bends, which is a thin slab if it is sharp."""

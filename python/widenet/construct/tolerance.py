@@ -8,6 +8,7 @@ import numpy as np
 from ..core.approximation import Approximation, ToleranceError
 from ..core.arguments import Array
 from ..core.domain import spell_point
+from .proofs import Prover
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Request:
     dtype: np.dtype[Any]
     max_width: int | None
     seed: int
+    prover: Prover
 
     def tolerances(self, values: Array) -> Array:
         """Return the error allowed in each output, given (n, m) values of the target."""

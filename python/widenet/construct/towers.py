@@ -12,8 +12,10 @@ from ..core.domain import as_domain, spell_point
 from ..core.limits import limits, spell_count
 from ..core.structured import StructuredNetwork
 from ..core.target import Target
+from ..verify.search import scatter
 from .grid_errors import Survey, lipschitz_bound, reach, rounding_error
 from .grids import Hats, Towers
+from .proofs import Prover
 
 _KINDS: dict[str, type[Towers | Hats]] = {"sigmoid": Towers, "relu": Hats}
 _WAY_OUT = "Use fewer cells or a larger tol (hats, activation='relu', need far fewer for a tol)"
@@ -29,6 +31,7 @@ def towers(
     tol: float | None = None,
     lipschitz: float | None = None,
     activation: str = "sigmoid",
+    prove: bool | None = False,
     vectorized: bool = True,
     seed: int = 0,
 ) -> Approximation:
@@ -47,6 +50,8 @@ def towers(
         lipschitz: a bound on how fast each output changes with Euclidean distance. It makes the
             claim "conditional". Without it, the claim is "measured".
         activation: "sigmoid" for towers, or "relu" for hats.
+        prove: True insists on a proof of the error, and None tries for one. A proof visits every
+            cell, and so takes far longer than building the grid.
         vectorized: False calls `f` with one point at a time.
         seed: for the points at which the error is measured.
 
@@ -61,7 +66,7 @@ def towers(
         tol = positive_number(tol, "tol")
     if lipschitz is not None:
         lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
-    builder = _Builder(target, _KINDS[activation], lipschitz, seed)
+    builder = _Builder(target, _KINDS[activation], lipschitz, seed, Prover(target, prove), tol)
 
     if cells is not None:
         model = builder.build(_as_cells(cells, len(target.domain)))
@@ -91,11 +96,13 @@ class _Builder:
     """Builds grids for one target, and remembers the best."""
 
     def __init__(
-        self, target: Target, kind: type[Towers | Hats], lipschitz: float | None, seed: int
+        self, target: Target, kind: type[Towers | Hats], lipschitz: float | None, seed: int, prover: Prover, tol: float | None
     ) -> None:
         self._target, self._kind, self._lipschitz = target, kind, lipschitz
         self._seeds = np.random.default_rng(seed)
+        self._prover, self._tol = prover, tol
         self._outputs = 1
+        self._witnesses = np.empty((0, len(target.domain)))
         self._best: tuple[Approximation, Array] | None = None
 
     def _size(self, cells: tuple[int, ...]) -> int:
@@ -126,7 +133,27 @@ class _Builder:
     def build(self, cells: tuple[int, ...]) -> Approximation:
         form = self._sample(cells)
         network = StructuredNetwork(form, scalar=self._target.scalar)
-        survey = Survey(self._target, form, network, int(self._seeds.integers(2**62)))
+        while not isinstance(model := self._proved(self._claim(form, network)), Approximation):
+            self._witnesses = np.vstack([self._witnesses, model])
+        self._rounding = rounding_error(form)
+        if self._best is None or model.error < self._best[0].error:
+            self._best = model, self._survey.worst
+        return model
+
+    def _proved(self, model: Approximation) -> Approximation | Array:
+        """Return the model with its best claim, or a point where it is worse than it claims."""
+        target = self._target
+        if self._prover.skips or (self._tol is not None and model.error > self._tol):
+            return model
+        points = target.from_unit(scatter(300, len(target.domain), self._seeds))
+        points = np.vstack([points, self._survey.worst])
+        # With no tolerance to meet, the goal is a little above the claim, and further each time.
+        goal = self._tol or (1.05 + 0.05 * len(self._witnesses) ** 2) * model.error + 1e-12 * np.abs(model(points)).max() + 1e-200
+        return self._prover.settle(model, np.full(self._outputs, goal), points, target(points))
+
+    def _claim(self, form: Towers | Hats, network: StructuredNetwork) -> Approximation:
+        seed = int(self._seeds.integers(2**62))
+        survey = self._survey = Survey(self._target, form, network, seed, self._witnesses)
         if self._lipschitz is None:
             model = Approximation(
                 network, form.domain, survey.claim, "measured", self._target.calls
@@ -140,9 +167,6 @@ class _Builder:
                     f"{survey.largest:.6g}"
                 )
             model = Approximation(network, form.domain, bound, "conditional", self._target.calls)
-        self._survey, self._rounding = survey, rounding_error(form)
-        if self._best is None or model.error < self._best[0].error:
-            self._best = model, survey.worst
         return model
 
     def give_up(self, tol: float, reason: str) -> NoReturn:

@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from ..core.approximation import Approximation
+from ..core.approximation import Approximation, as_network
 from ..core.arguments import FLOAT64, Array, positive_integer, positive_number
 from ..core.extension import native
 from ..core.layers import Dense, is_sparse
@@ -82,9 +82,7 @@ def train(  # type: ignore[misc]
         seed: for the held-out rows and the order of the rest.
         return_history: also return a `History`.
     """
-    network = net.network if isinstance(net, Approximation) else net
-    if not isinstance(network, Network):
-        raise TypeError(f"net must be a wn.Network, not a {type(net).__name__}")
+    network = as_network(net)
     if method not in ("adam", "lbfgs"):
         raise ValueError(f"method must be 'adam' or 'lbfgs', not {method!r}")
     epochs, patience = positive_integer(epochs, "epochs"), positive_integer(patience, "patience")

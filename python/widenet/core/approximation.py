@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arguments import FLOAT32, FLOAT64, Array, as_points, positive_number
-from .domain import Domain, as_domain, corners, spell_point
+from .domain import Domain, as_domain, check_inputs, corners, spell_point
 from .extension import native
 from .network import Network
 
@@ -49,11 +49,7 @@ class Approximation:
         self._calls, self._note = operator.index(calls), str(note)
         if self._domain is None:
             return
-        if len(self._domain) != network.n_inputs:
-            raise ValueError(
-                f"the domain has {len(self._domain)} axes, "
-                f"but the network has {network.n_inputs} inputs"
-            )
+        check_inputs(self._domain, network.n_inputs)
         # Arithmetic in float64, or one rounding to float32, can put an edge point just outside.
         low, high = corners(self._domain)
         size = np.maximum(np.abs(low), np.abs(high))
@@ -100,6 +96,8 @@ class Approximation:
         A point outside the domain raises ValueError, unless `extrapolate` is true.
         """
         network = self._network
+        if type(X) is not np.ndarray and hasattr(X, "_through_network"):
+            return network(X, out)
         points, batch = as_points(X, network._n_inputs)
         if self._domain is not None and not extrapolate:
             # Checking while evaluating reads the points once, but would spoil the caller's `out`.
@@ -140,6 +138,14 @@ class Approximation:
         else:
             place = "on " + " x ".join(f"[{low:.10g}, {high:.10g}]" for low, high in self._domain)
         return f"Approximation({self._guarantee} error {self._error:.3g} {place}, {self._network})"
+
+
+def as_network(net: Any) -> Network:
+    """Return a network, or the network of an approximation."""
+    network = net.network if isinstance(net, Approximation) else net
+    if not isinstance(network, Network):
+        raise TypeError(f"net must be a wn.Network, not a {type(net).__name__}")
+    return network
 
 
 class ToleranceError(ValueError):

@@ -80,6 +80,8 @@ class Network:
         Returns:
             (...,) from a scalar network, and otherwise (..., m).
         """
+        if type(X) is not np.ndarray and out is None and hasattr(X, "_through_network"):
+            return X._through_network(self)  # type: ignore[no-any-return]  # It is being traced.
         points, batch = as_points(X, self._n_inputs)
         return self._values(points, batch, out)
 
@@ -109,6 +111,17 @@ class Network:
         result = np.empty((*batch, *self._output_shape, self._n_inputs), self._dtype)
         self._jacobian.evaluate(points, result)
         return result
+
+    # Whether `_subject` encloses a box from a few values near it, and not from the layers.
+    _is_local = False
+
+    def _subject(self) -> native.Subject:
+        """Return what the verifier encloses this network's results with."""
+        return self._layered_subject()
+
+    def _layered_subject(self) -> native.Subject:
+        layers = self._layers
+        return native.layered_subject([x._native for x in layers], [x.activation for x in layers])
 
     def astype(self, dtype: DTypeLike) -> Network:
         """Return this network with its weights rounded to float32 or widened to float64."""

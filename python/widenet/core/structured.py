@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -41,11 +41,20 @@ class Form(Protocol):
         """Return the same form in another dtype."""
 
 
+@runtime_checkable
+class LocalForm(Protocol):
+    """A form that the verifier can enclose without its literal layers."""
+
+    def subject(self) -> native.Subject:
+        """Return the enclosure of what its evaluator gives."""
+
+
 class StructuredNetwork(Network):
     """A network that is evaluated from its form, skipping neurons that are saturated or zero."""
 
     def __init__(self, form: Form, *, scalar: bool) -> None:
         self._form = form
+        self._is_local = isinstance(form, LocalForm)
         dtype = form.values.dtype
         n_inputs, widths = form.sizes()
         activations = [form.activation] * len(widths) + ["identity"]
@@ -67,6 +76,9 @@ class StructuredNetwork(Network):
             for i, (inputs, outputs) in enumerate(shapes)
         )
         self._assemble(layers, form.evaluator(), scalar)
+
+    def _subject(self) -> native.Subject:
+        return self._form.subject() if isinstance(self._form, LocalForm) else super()._subject()
 
     def _converted(self, dtype: np.dtype[Any]) -> Network:
         return StructuredNetwork(self._form.astype(dtype), scalar=self.scalar)

@@ -10,6 +10,10 @@ from .arguments import FLOAT64, Array, first_unfit, real_array
 from .domain import Domain, corners, spell_point
 
 
+class NotFinite(ValueError):
+    """The target returned NaN or an infinity."""
+
+
 class Target:
     """A function on a domain, behind one calling convention: (n, d) in and (n, m) out.
 
@@ -25,7 +29,7 @@ class Target:
         self.low, self.high = corners(domain)
         self.calls = 0
         self._f = f
-        self._vectorized = vectorized
+        self.vectorized = vectorized
         self._by_coordinate = _takes_coordinates(f, len(domain))
         self._value_shape: tuple[int, ...] | None = None
 
@@ -40,7 +44,7 @@ class Target:
 
     def __call__(self, points: Array) -> Array:
         """Return finite float64 values at points of the domain."""
-        if self._vectorized:
+        if self.vectorized:
             values = self._call_batch(points)
         else:
             values = np.array([self._call_point(point) for point in points])
@@ -49,13 +53,14 @@ class Target:
         values = np.array(values, FLOAT64, order="C").reshape(len(points), -1)
         index = first_unfit(values)
         if index is not None:
-            raise ValueError(
+            raise NotFinite(
                 f"f returned {values[index]} at {spell_point(points[index[0]])}, "
                 "but must be finite on the whole domain"
             )
         return values
 
-    def _apply(self, points: Array) -> Any:
+    def apply(self, points: Any) -> Any:
+        """Return what the function does, unchecked, for (n, d) points or one (d,) point."""
         # The copies are for functions that write to their arguments.
         if self._by_coordinate:
             return self._f(*points.T.copy())
@@ -64,7 +69,7 @@ class Target:
     def _call_batch(self, points: Array) -> Array:
         n = len(points)
         try:
-            result = self._apply(points)
+            result = self.apply(points)
         except (TypeError, ValueError, IndexError) as error:
             error.add_note(f"f was given {self._spell_batch(points)}. {_ONE_AT_A_TIME}")
             raise
@@ -80,7 +85,7 @@ class Target:
         return values
 
     def _call_point(self, point: Array) -> Array:
-        value = real_array(self._apply(point), "the result of f")
+        value = real_array(self.apply(point), "the result of f")
         self._check_value_shape(value.shape, point)
         return value.astype(FLOAT64)
 

@@ -1,0 +1,69 @@
+"""The time to build and prove a network, how far proofs reach, and `output_range`."""
+
+import argparse
+import itertools
+import time
+
+import numpy as np
+
+import widenet as wn
+from functions import Problem, problems
+from harness import verdict
+
+# Inputs: tol, and the seconds allowed.
+TARGETS = {1: (1e-7, 3), 2: (1e-4, 15), 3: (1e-3, 45)}
+KINKS = [
+    Problem("|x - 0.3|", lambda x: np.abs(x - 0.3), [(-1, 1)]),
+    Problem("max(sin 5x, x)", lambda x: np.maximum(np.sin(5 * x), x), [(-1, 1)]),
+]
+
+
+def build_and_prove(problem: Problem, tol: float, allowed: float) -> None:
+    start = time.perf_counter()
+    try:
+        model, note = wn.approximate(problem.f, problem.domain, tol, prove=True), ""
+    except wn.ToleranceError as error:
+        model, note = error.best, str(error)
+    seconds = time.perf_counter() - start
+    print(
+        f"d={len(problem.domain)} {problem.name:18} tol={tol:.0e} {seconds:6.2f} s width "
+        f"{model.network.widths[0]:4} {'MISSED' if note or seconds > allowed else 'met'} {note}",
+        flush=True,
+    )
+
+
+def targets() -> None:
+    for problem in problems(list(TARGETS)):
+        build_and_prove(problem, *TARGETS[len(problem.domain)])
+    for problem in KINKS:
+        build_and_prove(problem, 1e-3, 3)
+
+
+def reach() -> None:
+    for d, tol in (3, 1e-6), (4, 1e-3), (6, 1e-2), (8, 0.1):
+        for problem in problems([d]):
+            if problem.name not in ("Hartmann", "Rosenbrock"):
+                build_and_prove(problem, tol, np.inf)
+
+
+def ranges() -> None:
+    rng = np.random.default_rng(0)
+    for d, activation in itertools.product([1, 2, 3], ["relu", "tanh"]):
+        sizes = [d, 100, 100, 100, 1]
+        network = wn.Network(
+            wn.Dense(rng.normal(size=(m, k)) * (2 / k) ** 0.5, rng.normal(size=m) / 4, name)
+            for k, m, name in zip(sizes, sizes[1:], [activation] * 3 + ["identity"], strict=False)
+        )
+        start = time.perf_counter()
+        lower, upper = wn.output_range(network, [(-1, 1)] * d)
+        seconds = time.perf_counter() - start
+        excess = (upper - lower)[0] / np.ptp(network(rng.uniform(-1.1, 1.1, (10**6, d)).clip(-1, 1))) - 1
+        verdict(f"{network}, {excess:.2%} over a sampled range, seconds", seconds, 1, at_most=True)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (targets, reach, ranges)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    wn.approximate(np.sin, (0, 1), 0.1)  # Imports scipy, which is not what is timed.
+    parts[parser.parse_args().part]()

@@ -1,0 +1,82 @@
+// Taylor models: enclosures of a function on a box, as a polynomial and a remainder.
+#pragma once
+
+#include <memory_resource>
+#include <span>
+
+#include "verify/functions.hpp"
+#include "verify/monomials.hpp"
+
+namespace widenet {
+
+// The box is mapped into [-1, 1]^d. At each of its points where the function is defined, the
+// function lies in `range`, and is within `slack` of the polynomial.
+struct Model {
+  double* terms;  // The coefficients of the monomials up to `degree`.
+  int degree;
+  double slack;
+  Interval range;
+  bool defined;  // True only if the function is defined on the whole box.
+  double swing;  // At least the sum of the sizes of the coefficients, without the constant.
+  // A guess at how much of the slack each axis causes. It chooses splits, and proves nothing.
+  double* blame;
+
+  double size() const { return inflate(std::abs(terms[0]) + swing); }
+};
+
+// Arithmetic on models, for one thread. Models live until the next call of `start`.
+class Algebra {
+ public:
+  explicit Algebra(const Monomials& table);
+
+  // Returns the models of the coordinates of a box.
+  std::span<Model> start(std::span<const Interval> box);
+
+  Model constant(const Interval& value);
+  // A function that is known only by its range. `cause` has a weight for each axis, or is null.
+  Model loose(const Interval& range, bool defined, const double* cause);
+  // The same function, moved by up to `error` at each point, after which it lies in `range`.
+  static Model perturbed(Model a, double error, const Interval& range);
+
+  Model add(const Model& a, const Model& b) { return combine(a, 1, b, a.range + b.range); }
+  Model subtract(const Model& a, const Model& b) { return combine(a, -1, b, a.range - b.range); }
+  Model multiply(const Model& a, const Model& b);
+  Model divide(const Model& a, const Model& b);
+  Model maximum(const Model& a, const Model& b);
+  Model minimum(const Model& a, const Model& b);
+  Model apply(const Function& f, const Model& a);
+  // `a` where `condition` is 1, and `b` where it is 0.
+  Model choose(const Model& condition, const Model& a, const Model& b);
+
+  // A model of zeros, to be filled in and then passed to `finish`.
+  Model blank(int degree);
+  // Meets `range` with the polynomial's own, and drops a polynomial that does not help.
+  Model finish(Model a, const Interval& range);
+  // Adds, for each axis, how much of the polynomial's variation involves it.
+  void add_variation(const Model& a, double weight, double linear_weight, double* by_axis);
+
+  template <class T>
+  std::span<T> allocate(Index count) {
+    return {static_cast<T*>(memory_.allocate(count * sizeof(T), 8)), static_cast<std::size_t>(count)};
+  }
+
+  const Monomials& monomials;
+  // The length of `blame`, which is zero at order 0.
+  const Index axes;
+
+ private:
+  Model combine(const Model& a, double sign, const Model& b, const Interval& range);
+  Model product(const Model& a, const Model& b, const Interval& range);
+  double multiply_terms(const Model& a, const Model& b, Model& result) const;
+  double substitute_line(const Series& series, const Model& a, double scale, Model& result);
+  double substitute(const Series& series, const Model& a, double scale, Model& result);
+  double* causes(const Model& a, const Model* b = nullptr);
+  void charge(Model& a, double amount, const double* cause) const;
+  double* zeros(Index count);
+
+  std::vector<std::byte> first_block_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::vector<double> scratch_, cause_;
+};
+
+}  // namespace widenet

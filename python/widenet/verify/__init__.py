@@ -1,0 +1,1 @@
+"""Proofs: tracing formulas, bounding errors and bounding outputs."""

@@ -1,0 +1,172 @@
+"""Proving or refuting a bound on the distance between a network and a function."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.approximation import Approximation, as_network
+from ..core.arguments import Array, positive_integer, positive_number
+from ..core.domain import as_domain, check_inputs, spell_point
+from ..core.extension import native
+from ..core.network import Network
+from ..core.progress import progress_line
+from ..core.target import NotFinite, Target
+from .effort import plan
+from .graph import Untraceable
+from .search import climb, scatter
+from .tracing import Formula, trace
+
+DEFAULT_SECONDS = 60
+_MOST_DEFAULT_BOXES = 20_000_000
+_OBSTACLES = {
+    "undefined": "f or the network may be undefined or unbounded near {}",
+    "rounding": "the allowance for rounding leaves no room under the tolerance at {}",
+    "resolution": "the boxes near {} cannot be made smaller, so f or the network may jump there",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """What `certify` found.
+
+    Attributes:
+        status: "proved", "refuted" or "undecided".
+        bound: a proved upper bound on the error. It is above the tolerance, and may be infinite,
+            unless the status is "proved".
+        witness: if refuted, a (d,) point of the domain at which the error is above the tolerance.
+        reason: unless proved, why not and where.
+        boxes: the work that was done.
+    """
+
+    status: str
+    bound: float
+    witness: Array | None = None
+    reason: str = ""
+    boxes: int = 0
+
+
+def certify(
+    net: Network | Approximation,
+    f: Callable[..., Any],
+    domain: Any,
+    tol: float,
+    *,
+    max_boxes: int | None = None,
+    vectorized: bool = True,
+) -> Certificate:
+    """Prove that `net` is within `tol` of `f` on the whole domain, or find a point where it is not.
+
+    The proof is about the network as widenet evaluates it, rounding included, and about the
+    real-valued formula that `f` traces out in numpy operations.
+
+    Args:
+        net: any network, with one input for each axis.
+        f: as for `approximate`. It may also be another network.
+        domain: (low, high), or one such pair for each axis.
+        tol: the largest absolute error allowed, in every output.
+        max_boxes: the budget of work. The default takes about a minute on two cores.
+        vectorized: False calls `f` with one point at a time.
+    """
+    network = as_network(net)
+    target = Target(f, as_domain(domain), vectorized)
+    check_inputs(target.domain, network.n_inputs)
+    tolerances = np.full(network.n_outputs, positive_number(tol, "tol"))
+    budget = None if max_boxes is None else positive_integer(max_boxes, "max_boxes")
+
+    rng = np.random.default_rng(0)
+    unit = scatter(600, network.n_inputs, rng)
+    points = target.from_unit(unit)
+    try:
+        with np.errstate(all="ignore"):
+            values = target(points)
+            if values.shape[1] != network.n_outputs:
+                raise ValueError(f"f has {values.shape[1]} outputs, but the network has {network.n_outputs}")
+            try:
+                formula = trace(target)
+                formula.check(points, values, tolerances)
+            except Untraceable as error:
+                return _search_only(network, target, tolerances[0], unit, str(error), rng)
+    except NotFinite as error:
+        return Certificate("undecided", math.inf, reason=str(error))
+    return prove(network, formula, target, tolerances, points, max_boxes=budget)
+
+
+def _search_only(
+    network: Network, target: Target, tol: float, unit: Array, why: str, rng: np.random.Generator
+) -> Certificate:
+    def error_at(trials: Array) -> Array:
+        points = target.from_unit(trials)
+        errors: Array = np.abs(network(points).reshape(len(points), -1) - target(points)).max(axis=1)
+        return errors
+
+    errors = error_at(unit)
+    starts = np.argsort(errors)[-8:]
+    peaks, heights = climb(error_at, unit[starts], errors[starts], np.full(1, 0.1), rng, 20)
+    if heights.max() > tol:
+        return _refuted(target.from_unit(peaks[heights.argmax()]), heights.max(), math.inf, 0)
+    return Certificate("undecided", math.inf, reason=f"f cannot be traced: {why}")
+
+
+def _refuted(witness: Array, error: float, bound: float, boxes: int, more: str = "") -> Certificate:
+    reason = f"the error at {spell_point(witness)} is at least {error:.6g}{more}"
+    return Certificate("refuted", bound, witness, reason, boxes)
+
+
+def prove(
+    network: Network,
+    formula: Formula,
+    target: Target,
+    tolerances: Array,
+    hints: Array,
+    *,
+    seconds: float = DEFAULT_SECONDS,
+    max_boxes: int | None = None,
+    give_up_early: bool = False,
+) -> Certificate:
+    """Run branch and bound, with a tolerance for each output.
+
+    `hints` are (n, d) points at which to look for a witness first. The budget is `max_boxes`, or
+    else the boxes that usually take `seconds`.
+    """
+    effort = plan(network, formula)
+    budget = max_boxes or min(effort.boxes_in(seconds), _MOST_DEFAULT_BOXES)
+    subject = network._subject()
+    search = native.Search(
+        network._evaluator, subject, formula.subject, target.domain, tolerances.tolist(), effort.order
+    )
+    search.sample(hints)
+    reason, stride, end = "", effort.boxes_in(0.1), budget
+    with progress_line("prove") as report:
+        while search.urgency > 1 and not search.refuted and search.inspected < end:
+            first = search.inspected == 1
+            search.advance(min(stride // 4 + 1 if first else stride, end - search.inspected), 1)
+            report(f"{search.inspected:,} of {budget:,} boxes, {search.urgency:.3g} x tolerance")
+            if search.obstacle and end == budget:  # Only a witness can still turn up.
+                end = min(budget - 1, 2 * search.inspected + (0 if give_up_early else 3 * stride))
+            if first and give_up_early and search.urgency > 1 and not search.obstacle:
+                needed = search.forecast(int(np.clip(stride // 20, 4, 40)))
+                if needed > 1.5 * budget:
+                    end, reason = 0, f"a proof would take about {needed:.1g} boxes"
+    proved = search.urgency <= 1 and not (search.refuted or search.obstacle)
+    if proved:  # A little more work brings the bound close to the true error.
+        extra = max(search.inspected // 3, stride // 4)
+        search.advance(max(min(extra, budget - search.inspected), 0), 1.03 * search.seen)
+
+    bound = float(np.abs(search.bounds()).max())
+    if proved and not search.refuted:
+        return Certificate("proved", bound, boxes=search.inspected)
+    obstacle = ""
+    if search.obstacle:
+        obstacle = _OBSTACLES[search.obstacle].format(spell_point(np.array(search.obstacle_point)))
+    if search.refuted:
+        more = f", and {obstacle}" if search.obstacle == "undefined" else ""
+        error = search.seen * tolerances.min() * (1 - 1e-6)
+        return _refuted(np.array(search.witness), error, bound, search.inspected, more)
+    place = spell_point(np.array(search.most_urgent_point))
+    if search.urgency == math.inf and not reason:
+        reason = f"the budget of {budget:,} boxes is spent, and {_OBSTACLES['undefined'].format(place)}"
+    reason = reason or f"the budget of {budget:,} boxes is spent, with the loosest bound near {place}"
+    return Certificate("undecided", bound, None, obstacle or reason, search.inspected)

@@ -1,0 +1,64 @@
+"""The order of the Taylor models for a problem, and what one box costs at that order.
+
+Costs are rough nanoseconds on one core. They depend only on sizes, so that budgets made from them
+give the same answer on any machine.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..core.network import Network
+from .tracing import Formula
+
+# By number of inputs. A higher order needs fewer boxes, and each costs more.
+_ORDERS = {1: 12, 2: 10, 3: 9, 4: 8, 5: 7, 6: 7, 7: 6, 8: 5, 9: 5, 10: 4, 12: 4, 20: 3, 50: 2}
+# Composing models costs far more than expanding one layer, and across kinks no order helps.
+_DEEP_ORDERS = {1: 8, 2: 5, 3: 4, 6: 3, 20: 2}
+_KINKED_ORDERS = {1: 4, 3: 3, 20: 2}
+_KINKED = {"relu", "leaky_relu", "clip01", "step", "identity"}
+_LINEAR = {"input", "constant", "add", "subtract", "output", "network"}
+_MOST_COST, _MOST_NUMBERS = 3e7, 2e7
+
+
+class Effort(NamedTuple):
+    order: int
+    cost: float
+
+    def boxes_in(self, seconds: float) -> int:
+        """Return the boxes that take about this long on two cores."""
+        return max(int(2e9 * seconds / self.cost), 1)
+
+
+def plan(network: Network, formula: Formula | None) -> Effort:
+    d = network.n_inputs
+    names = [layer.activation for layer in network.layers]
+    if network._is_local or _KINKED.issuperset(names):
+        order = _look_up(_KINKED_ORDERS, d) if formula else 1
+    else:
+        deep = sum(name != "identity" for name in names) > 1
+        order = _look_up(_DEEP_ORDERS if deep or not formula else _ORDERS, d)
+    networks = [*([] if network._is_local else [network]), *(formula.networks if formula else [])]
+    steps = formula.steps if formula else []
+    nonlinear = sum(step.operation not in _LINEAR for step in steps)
+    while True:
+        terms, pairs = math.comb(d + order, d), math.comb(2 * d + order, order)
+        row = terms + (d if order else 0) + 20
+        cost = 1500.0 + 300 * 2 ** min(d, 10) * network._is_local * network.n_outputs
+        cost += len(steps) * (150 + 2 * row) + nonlinear * (300 + order * pairs / 4)
+        models = len(steps) + d
+        for part in networks:
+            smooth_layers = 0
+            for layer in part.layers:
+                neurons, weights = layer.shape[0], layer._native.entries
+                cost += weights * row / 12 + neurons * (150 + 2 * row)
+                if layer.activation not in _KINKED:
+                    cost += neurons * (250 + 25 * order + order * pairs / 2 * (smooth_layers > 0))
+                    smooth_layers += 1
+                models += 4 * neurons
+        if order == 0 or (cost < _MOST_COST and models * row < _MOST_NUMBERS and pairs < 4e5):
+            return Effort(order, cost)
+        order -= 1
+
+
+def _look_up(orders: dict[int, int], inputs: int) -> int:
+    return next((order for most, order in orders.items() if inputs <= most), 1)

@@ -1,0 +1,143 @@
+"""numpy's and scipy's elementwise functions, in terms of the core's operations.
+
+Each rule is an identity over the real numbers. Truth values are 0 and 1.
+"""
+
+import math
+from collections.abc import Callable
+
+from .graph import Node
+
+
+def _primitive(name: str) -> Callable[..., Node]:
+    return lambda x, *others: x.apply(name, *others)
+
+
+_exp, _log, _log1p, _expm1 = map(_primitive, ["exp", "log", "log1p", "expm1"])
+_abs, _atan, _sin, _cos, _erf = map(_primitive, ["abs", "atan", "sin", "cos", "erf"])
+choose = _primitive("choose")
+
+
+def _sqrt(x: Node) -> Node:
+    return x.apply("power", value=0.5)
+
+
+def _half_pi(like: Node) -> Node:
+    return 2 * _atan(like.graph.lift(1))
+
+
+def _power(x: Node, y: Node) -> Node:
+    exponent = y.constant
+    if exponent is None:
+        return _exp(y * _log(x))
+    if exponent % 1 != 0:
+        return x.apply("power", value=exponent)
+    if exponent == 0:
+        return 0 * x + 1  # It stays undefined where x is.
+    result = x
+    for bit in bin(abs(int(exponent)))[3:]:
+        result = result * result * x if bit == "1" else result * result
+    return result if exponent > 0 else 1 / result
+
+
+def _extreme(name: str, ignored: float) -> Callable[[Node, Node], Node]:
+    return lambda x, y: x if y.constant == ignored else y if x.constant == ignored else x.apply(name, y)
+
+
+_maximum, _minimum = _extreme("maximum", -math.inf), _extreme("minimum", math.inf)
+
+
+def _at_least(x: Node, y: Node | float) -> Node:
+    return (x - y).apply("step")
+
+
+def _equal(x: Node, y: Node | float) -> Node:
+    return _at_least(-_abs(x - y), 0)
+
+
+def _asin(x: Node) -> Node:
+    return 2 * _atan(x / (1 + _sqrt(1 - x * x)))
+
+
+def _asinh(x: Node) -> Node:
+    def of_positive(z: Node) -> Node:
+        return _log1p(z + z * z / (1 + _sqrt(1 + z * z)))
+
+    # Either form is right everywhere. This takes the one that does not cancel.
+    return choose(_at_least(x, -1), of_positive(x), -of_positive(-x))
+
+
+def _atan2(y: Node, x: Node) -> Node:
+    # The cut, where the sign of a zero would matter, is undefined in this form.
+    return 2 * _atan(y / (_sqrt(x * x + y * y) + x))
+
+
+NUMPY_RULES: dict[str, Callable[..., Node]] = {
+    "add": lambda x, y: x + y,
+    "subtract": lambda x, y: x - y,
+    "multiply": lambda x, y: x * y,
+    "divide": lambda x, y: x / y,
+    "negative": lambda x: -x,
+    "positive": lambda x: x,
+    "reciprocal": lambda x: 1 / x,
+    "square": lambda x: x * x,
+    "power": _power,
+    "float_power": _power,
+    "sqrt": _sqrt,
+    "absolute": _abs,
+    "fabs": _abs,
+    "hypot": lambda x, y: _sqrt(x * x + y * y),
+    "exp": _exp,
+    "exp2": lambda x: _power(x.graph.lift(2), x),
+    "expm1": _expm1,
+    "log": _log,
+    "log2": lambda x: _log(x) / _log(x.graph.lift(2)),
+    "log10": lambda x: _log(x) / _log(x.graph.lift(10)),
+    "log1p": _log1p,
+    "logaddexp": lambda x, y: x + (y - x).apply("softplus"),
+    "sin": _sin,
+    "cos": _cos,
+    "tan": lambda x: _sin(x) / _cos(x),
+    "arcsin": _asin,
+    "arccos": lambda x: _half_pi(x) - _asin(x),
+    "arctan": _atan,
+    "arctan2": _atan2,
+    "sinh": lambda x: (_expm1(x) - _expm1(-x)) / 2,
+    "cosh": lambda x: (_exp(x) + _exp(-x)) / 2,
+    "tanh": _primitive("tanh"),
+    "arcsinh": _asinh,
+    "arccosh": lambda x: _log(x + _sqrt(x - 1) * _sqrt(x + 1)),
+    "arctanh": lambda x: (_log1p(x) - _log1p(-x)) / 2,
+    "radians": lambda x: x * _half_pi(x) / 90,
+    "deg2rad": lambda x: x * _half_pi(x) / 90,
+    "degrees": lambda x: x * 90 / _half_pi(x),
+    "rad2deg": lambda x: x * 90 / _half_pi(x),
+    "maximum": _maximum,
+    "minimum": _minimum,
+    "fmax": _maximum,
+    "fmin": _minimum,
+    "sign": lambda x: _at_least(x, 0) - _at_least(-x, 0),
+    "heaviside": lambda x, at_zero: choose(_equal(x, 0), at_zero, _at_least(x, 0)),
+    "greater_equal": _at_least,
+    "less_equal": lambda x, y: _at_least(y, x),
+    "greater": lambda x, y: 1 - _at_least(y, x),
+    "less": lambda x, y: 1 - _at_least(x, y),
+    "equal": _equal,
+    "not_equal": lambda x, y: 1 - _equal(x, y),
+}
+
+# These take precedence when every argument is a truth value.
+BOOLEAN_RULES: dict[str, Callable[..., Node]] = {
+    **dict.fromkeys(["logical_and", "bitwise_and"], _minimum),
+    **dict.fromkeys(["logical_or", "bitwise_or", "add"], _maximum),
+    **dict.fromkeys(["logical_xor", "bitwise_xor"], lambda x, y: _abs(x - y)),
+    **dict.fromkeys(["logical_not", "invert"], lambda x: 1 - x),
+}
+
+SCIPY_RULES: dict[str, Callable[..., Node]] = {
+    "erf": _erf,
+    "erfc": lambda x: 1 - _erf(x),
+    "ndtr": lambda x: (1 + _erf(x / _sqrt(x.graph.lift(2)))) / 2,
+    "expit": _primitive("sigmoid"),
+    "logit": lambda x: _log(x) - _log1p(-x),
+}

@@ -1,0 +1,269 @@
+"""An array of graph nodes that numpy code can use in place of an array of numbers.
+
+Whatever is not understood is refused, and so is anything that would reveal a value.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from ..core.arguments import FLOAT64, Array
+from ..core.network import Network
+from .graph import Graph, Node, Untraceable
+from .rules import BOOLEAN_RULES, NUMPY_RULES, SCIPY_RULES, choose
+
+# numpy does these itself on arrays of nodes. The first argument holds the arrays.
+_MOVES = {
+    np.stack, np.concatenate, np.column_stack, np.hstack, np.vstack, np.dstack, np.reshape,
+    np.ravel, np.squeeze, np.expand_dims, np.transpose, np.swapaxes, np.moveaxis, np.flip, np.roll,
+    np.tile, np.repeat, np.take, np.broadcast_to, np.copy, np.atleast_1d, np.atleast_2d,
+    np.split, np.hsplit, np.shape, np.ndim, np.size,
+}  # fmt: skip
+_TOTALS = {np.sum, np.prod, np.cumsum, np.cumprod}
+# Here every argument but a string is an array.
+_PRODUCTS = {np.matmul, np.dot, np.inner, np.outer, np.einsum}
+_METHODS = "sum prod mean cumsum cumprod min max clip dot ravel squeeze swapaxes repeat copy take"
+
+
+def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Make any failure count, since with numbers in place of nodes it might not have failed."""
+
+    @functools.wraps(method)
+    def guarded(self: Symbolic, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(self, *args, **kwargs)
+        except Untraceable:
+            raise
+        except Exception as error:
+            self._graph.refuse(f"a numpy operation fails on them ({error})")
+
+    return guarded
+
+
+class Symbolic(NDArrayOperatorsMixin):
+    """`nodes` is an array of objects. Views share them, as views of numbers do."""
+
+    def __init__(self, graph: Graph, nodes: Any, dtype: np.dtype[Any] = FLOAT64) -> None:
+        self._graph, self._nodes, self.dtype = graph, np.asarray(nodes, dtype=object), dtype
+        if dtype not in (FLOAT64, np.int64, bool):
+            graph.refuse(f"it computes in {dtype}")
+
+    shape = property(lambda self: self._nodes.shape)
+    ndim = property(lambda self: self._nodes.ndim)
+    size = property(lambda self: self._nodes.size)
+    T = property(lambda self: np.transpose(self))
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __iter__(self) -> Iterator[Symbolic]:
+        return (self[i] for i in range(len(self)))
+
+    def _like(self, nodes: Any, dtype: np.dtype[Any] | None = None) -> Symbolic:
+        return Symbolic(self._graph, nodes, self.dtype if dtype is None else dtype)
+
+    def _lift(self, value: Any) -> Array:
+        """Return an array of nodes for symbolic values, numbers, or lists of either."""
+        if isinstance(value, Symbolic):
+            return value._nodes
+        if isinstance(value, list | tuple):
+            return np.array([self._lift(item).tolist() for item in value], dtype=object)
+        if type(value) is not np.ndarray and not isinstance(value, int | float | np.generic):
+            self._graph.refuse(f"it mixes them with a {type(value).__name__}")
+        if np.asarray(value).dtype.kind not in "biuf" or np.asarray(value).itemsize > 8:
+            self._graph.refuse(f"it mixes them with {np.asarray(value).dtype}")
+        return np.asarray(np.frompyfunc(self._graph.lift, 1, 1)(value), dtype=object)
+
+    @_refusing
+    def __getitem__(self, index: Any) -> Symbolic:
+        return self._like(self._nodes[index])
+
+    @_refusing
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if np.result_type(self.dtype, *_stand_ins(value)) != self.dtype:
+            self._graph.refuse(f"it narrows them to {self.dtype}")
+        nodes = self._lift(value)
+        self._nodes[index] = nodes if nodes.ndim else nodes.item()
+
+    @_refusing
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__
+        (out,) = options.pop("out", [None])
+        if method == "reduce" and out is None:
+            return self._reduce(ufunc, inputs[0], **options)
+        if method != "__call__" or options or not isinstance(out, Symbolic | None):
+            self._graph.refuse(f"it uses {name} with options, or adds them into a plain array")
+        if ufunc is np.matmul:
+            result = self._product(ufunc, inputs)
+        else:
+            stand_ins = [_stand_ins(value)[0] for value in inputs]
+            rule = self._rule(ufunc, all(np.result_type(x) == np.bool_ for x in stand_ins))
+            with np.errstate(all="ignore"):
+                dtype = np.result_type(ufunc(*stand_ins))
+            if name == "reciprocal" and dtype != FLOAT64:
+                self._graph.refuse("it divides integers")
+            result = self._like(np.frompyfunc(rule, len(inputs), 1)(*map(self._lift, inputs)), dtype)
+        # One number is immutable, so `x += 1` only rebinds its name.
+        if out is None or (out is inputs[0] and not out.ndim):
+            return result
+        out[...] = result
+        return out
+
+    def _rule(self, ufunc: Any, on_truths: bool) -> Callable[..., Node]:
+        name = ufunc.__name__
+        rule = None
+        if ufunc is getattr(np, name, None):
+            rule = (BOOLEAN_RULES.get(name) if on_truths else None) or NUMPY_RULES.get(name)
+        elif ufunc is getattr(sys.modules.get("scipy.special"), name, None):
+            rule = SCIPY_RULES.get(name)
+        return rule or self._graph.refuse(f"there is no rule for {name}")
+
+    def _reduce(self, ufunc: Any, x: Symbolic, axis: Any = 0, keepdims: bool = False) -> Symbolic:
+        rule = np.frompyfunc(self._rule(ufunc, False), 2, 1, identity=None)
+        dtype = ufunc.reduce(np.ones(1, x.dtype)).dtype
+        return self._like(rule.reduce(x._nodes, axis=axis, keepdims=keepdims), dtype)
+
+    def _product(self, function: Any, arguments: tuple[Any, ...]) -> Symbolic:
+        arrays = [value for value in arguments if not isinstance(value, str)]
+        dtype = np.result_type(*_stand_ins(arrays))
+        if dtype != FLOAT64:
+            self._graph.refuse(f"it uses {function.__name__} in {dtype}")
+        lifted = (value if isinstance(value, str) else self._lift(value) for value in arguments)
+        return self._as_nodes(function(*lifted), dtype)
+
+    def _as_nodes(self, result: Any, dtype: np.dtype[Any]) -> Symbolic:
+        return self._like(np.frompyfunc(self._graph.lift, 1, 1)(result), dtype)  # Empty sums are 0.
+
+    @_refusing
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function in _COMPOSITES:
+            return _COMPOSITES[function](*args, **kwargs)
+        if function is np.where and len(args) == 3:
+            condition, a, b = args
+            truth = condition if np.result_type(*_stand_ins(condition)) == np.bool_ else condition != 0
+            nodes = np.frompyfunc(choose, 3, 1)(*map(self._lift, (truth, a, b)))
+            return self._like(nodes, np.result_type(*_stand_ins([a, b])))
+        if function in _PRODUCTS and not kwargs and (function is np.einsum or len(args) == 2):
+            return self._product(function, args)
+        if {"out", "dtype", "where", "initial", "order"} & kwargs.keys() or len(args) > 3:
+            self._graph.refuse(f"it uses {function.__name__} with options")
+        dtype = np.result_type(*_stand_ins(args[0]))
+        if function in _TOTALS and len(args) <= 2:
+            result = function(self._lift(args[0]), *args[1:], **kwargs)
+            return self._as_nodes(result, np.result_type(dtype, np.int64))
+        if function not in _MOVES or any(isinstance(value, str | Symbolic) for value in args[1:]):
+            self._graph.refuse(f"there is no rule for {function.__name__}")
+        is_list = isinstance(args[0], list | tuple)
+        arrays = [self._lift(item) for item in args[0]] if is_list else self._lift(args[0])
+        result = function(arrays, *args[1:], **kwargs)
+        if function in (np.shape, np.ndim, np.size):
+            return result
+        if isinstance(result, list):
+            return [self._like(part, dtype) for part in result]
+        return self._like(result, dtype)
+
+    def reshape(self, *shape: Any) -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape)  # type: ignore[call-overload]
+
+    def flatten(self) -> Any:
+        return self.reshape(-1).copy()
+
+    def astype(self, dtype: Any, copy: bool = True) -> Symbolic:
+        if np.dtype(dtype) != FLOAT64:
+            self._graph.refuse(f"it converts them to {np.dtype(dtype)}")
+        return self if not copy and self.dtype == FLOAT64 else self._like(self._nodes.copy(), FLOAT64)
+
+    @_refusing
+    def _through_network(self, network: Network) -> Symbolic:
+        """Stand in for `network(self)`, with the same shapes."""
+        graph, d = self._graph, network.n_inputs
+        batch = self.shape if d == 1 and self.ndim <= 1 else self.shape[:-1]
+        graph.networks += [] if network in graph.networks else [network]
+        results = []
+        for point in self._nodes.reshape(*batch, d).reshape(-1, d):
+            call = graph.node("network", *point, value=graph.networks.index(network))
+            results += [call.apply("output", value=j) for j in range(network.n_outputs)]
+        return self._like(np.reshape(results, batch + network._output_shape), FLOAT64)  # type: ignore[arg-type]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _METHODS.split():
+            return functools.partial(getattr(np, name), self)
+        if not name.startswith("__") and (hasattr(np.ndarray, name) or hasattr(float, name)):
+            self._graph.refuse(f"there is no rule for .{name}")
+        raise AttributeError(name)
+
+    def _reveal(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self._graph.refuse("it needs their numbers, as for float(), np.asarray() or an if")
+
+    __array__ = __bool__ = __float__ = __int__ = __index__ = __complex__ = __round__ = _reveal
+    __hash__ = __str__ = __format__ = __reduce_ex__ = __contains__ = __dlpack__ = _reveal
+    __trunc__ = __floor__ = __ceil__ = __buffer__ = _reveal
+
+
+def _stand_ins(value: Any) -> list[Any]:
+    """Return a number for each array in `value`, from which numpy would pick the same dtype."""
+    if isinstance(value, list | tuple):
+        return [np.ones(1, np.result_type(*(x for item in value for x in _stand_ins(item))))]
+    return [np.ones(1, value.dtype) if hasattr(value, "dtype") else type(value)(1)]
+
+
+def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    total = np.sum(x, axis, keepdims=keepdims)
+    return total / (x.size // total.size)
+
+
+def _extreme(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda x, axis=None, *, keepdims=False: ufunc.reduce(x, axis=axis, keepdims=keepdims)
+
+
+def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for ufunc, limits in (np.maximum, (a_min, min)), (np.minimum, (a_max, max)):
+        for limit in limits:
+            x = +x if limit is None else ufunc(x, limit)
+    return x
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord is not None and not isinstance(axis, int) and x.ndim != 1:
+        raise ValueError("matrix norms have no rule")
+    if ord in (None, 2):
+        return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
+    if ord == np.inf:
+        return np.max(abs(x), axis, keepdims=keepdims)
+    return np.sum(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
+
+
+def _filled(x: Symbolic, fill_value: Any, dtype: Any = None) -> Symbolic:
+    kind = x.dtype if dtype is None else np.dtype(dtype)
+    return x._like(x._lift(np.full(x.shape, fill_value, kind)), kind)
+
+
+def _polyval(p: Any, x: Any) -> Any:
+    return functools.reduce(lambda total, coefficient: total * x + coefficient, p, 0 * x)
+
+
+def _diff(x: Any, axis: int = -1) -> Any:
+    moved = np.moveaxis(x, axis, 0)
+    return np.moveaxis(moved[1:] - moved[:-1], 0, axis)
+
+
+_COMPOSITES: dict[Any, Callable[..., Any]] = {
+    np.mean: _mean,
+    **dict.fromkeys([np.max, np.amax], _extreme(np.maximum)),
+    **dict.fromkeys([np.min, np.amin], _extreme(np.minimum)),
+    np.clip: _clip,
+    np.linalg.norm: _norm,
+    np.polyval: _polyval,
+    np.diff: lambda x, *, axis=-1: _diff(x, axis),
+    np.full_like: _filled,
+    np.zeros_like: lambda x, dtype=None: _filled(x, 0, dtype),
+    np.ones_like: lambda x, dtype=None: _filled(x, 1, dtype),
+    # An entry that is never assigned is NaN, which no formula may use.
+    np.empty_like: lambda x: _filled(x, np.nan, FLOAT64) if x.dtype == FLOAT64 else x._reveal(),
+}

@@ -1,0 +1,74 @@
+"""Recording a target as a formula, and checking the record against the target's own values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arguments import Array
+from ..core.domain import spell_point
+from ..core.extension import native
+from ..core.network import Network
+from ..core.target import Target
+from .graph import Graph, Step, Untraceable
+from .symbolic import Symbolic
+
+_CHECKED_POINTS = 300
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A target as a function of real numbers."""
+
+    steps: list[Step]
+    networks: list[Network]
+    outputs: int
+    subject: native.Subject
+
+    def check(self, points: Array, values: Array, tolerances: Array) -> None:
+        """Raise Untraceable unless this agrees with the target's (n, m) values at the points."""
+        rows = np.linspace(0, len(points) - 1, min(len(points), _CHECKED_POINTS)).astype(int)
+        if self.outputs != values.shape[1]:
+            raise Untraceable("its formula has another number of outputs")
+        low, high = np.moveaxis(self.subject.at_points(points[rows]), -1, 0)
+        # The target rounds, and may do so more than the enclosure does.
+        with np.errstate(over="ignore", invalid="ignore"):
+            slack = 8 * (high - low) + 1e-13 * np.abs(values).max(axis=0) + 1e-3 * tolerances
+            wrong = ((values[rows] < low - slack) | (values[rows] > high + slack)).any(axis=1)
+        if wrong.any():
+            place = spell_point(points[rows[wrong.argmax()]])
+            raise Untraceable(f"its formula disagrees with its value at {place}")
+
+
+def trace(target: Target) -> Formula:
+    """Call the target once, with symbolic points. Raises Untraceable, which says why."""
+    d = len(target.domain)
+    # Several points show whether each row is treated alike, and on its own.
+    n = 1 if not target.vectorized else 3 if d == 2 else 2
+    graph = Graph()
+    inputs = [graph.node("input", value=i) for i in range(n * d)]
+    points = Symbolic(graph, inputs).reshape((n, d) if target.vectorized else d)
+    target.calls += n
+    try:
+        results = points._lift(target.apply(points))
+    except Exception as error:
+        raise Untraceable(graph.failure or f"it raises {error!r} on symbolic values") from None
+    if graph.failure is None:
+        if results.ndim > 1 + target.vectorized or (target.vectorized and results.shape[:1] != (n,)):
+            raise Untraceable(f"it returns shape {results.shape} on symbolic values")
+        try:
+            programs = [
+                graph.program([graph.lift(node) for node in row], i * d)
+                for i, row in enumerate(results.reshape(n, -1))
+            ]
+        except Untraceable:
+            pass
+    if graph.failure is not None:
+        raise Untraceable(graph.failure)
+    steps, places = programs[0]
+    if any(program != programs[0] for program in programs) or any(
+        step.operation == "input" and step.value >= d for step in steps
+    ):
+        raise Untraceable("its value at a point depends on the other points, or is random")
+    networks = [network._layered_subject() for network in graph.networks]
+    subject = native.formula_subject(d, steps, places, networks)
+    return Formula(steps, graph.networks, len(places), subject)

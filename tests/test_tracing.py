@@ -1,0 +1,128 @@
+import contextlib
+import math
+import pickle
+
+import numpy as np
+import pytest
+from scipy import interpolate, special
+
+import widenet as wn
+from reference import random_network
+from widenet.core.target import Target
+from widenet.verify.graph import Untraceable
+from widenet.verify.tracing import trace
+
+A = np.arange(6.0).reshape(3, 2) / 5
+NET = random_network((3, 5, 2))
+DOMAIN = ((0.1, 1.0),) * 3
+POINTS = np.random.default_rng(0).uniform(0.1, 1, (50, 3))
+
+
+def in_place(X):
+    total = np.zeros_like(X[:, 0])
+    alias = total[:]
+    for column in X.T:
+        total += column**2
+    X[:, 1] *= 2
+    out = np.empty_like(X)
+    out[:, :2], out[:, 2] = X[:, 1:], alias
+    return out
+
+
+def one_point(x, y, z):
+    total = x
+    total += y
+    return [total * x, np.exp(z), 2]
+
+
+TRACEABLE = [
+    lambda x, y, z: x * y - z / 3 + 2**x + x**y + (-y) ** 3 + x**0,
+    lambda X: X @ A,
+    lambda X: (A.T @ X.T).T + X.dot(A) + np.einsum("ni,ij->nj", X, A),
+    lambda X: np.dot(X, [1, 2, 3]),
+    lambda X: X.sum(1) + np.prod(X, axis=-1) + X.mean(axis=1) + X.max(axis=1) - np.min(X, 1),
+    lambda X: X / X.sum(axis=1, keepdims=True) + np.cumsum(X, axis=1),
+    lambda X: sum(np.linalg.norm(X - [0.5, 0, 1], p, axis=1) for p in (None, 1, 2, 3, np.inf)),
+    lambda X: np.stack([X[..., 0], np.ones(len(X)), X[:, -1]], axis=-1),
+    lambda X: np.column_stack([X[:, ::2], np.concatenate([X, X[:, [1]]], axis=1), np.diff(X)]),
+    lambda X: np.exp(-((X[:, None, :] - A.T) ** 2).sum(-1)).reshape(X.shape[0], -1),
+    lambda x, y, z: np.where((x > 0.5) & ~(y <= z) | (z == 2), x, 0) + np.where(x, y, z),
+    lambda x, y, z: ((x > 0.5) + (y > 0.5)) * z + (x > 0.5) * 2 + (y > 0.5).astype(float),
+    lambda X: (X > 0.5).sum(axis=1) * 1.5,
+    lambda x, y, z: np.clip(x, 0.3, None) + y.clip(max=0.5) + np.clip(z, -np.inf, x) + abs(x - y),
+    lambda x, y, z: np.polyval([1, 2, 3], x) + np.polynomial.polynomial.polyval(y, [1, 2]) + np.full_like(z, 2),
+    lambda x, y, z: special.erf(x) * special.expit(y) * np.float32(0.1) * np.pi,
+    lambda X: np.ones(len(X)),
+    lambda X: NET(2 * X)[:, 0] * X[:, 0],
+    NET,
+    wn.Approximation(NET, DOMAIN, 1, "measured"),
+    wn.towers(np.sin, DOMAIN, cells=3, activation="relu").network,
+    in_place,
+]
+
+
+@pytest.mark.parametrize(("f", "vectorized"), [*((f, True) for f in TRACEABLE), (one_point, False), (np.linalg.norm, False)])
+def test_the_formula_is_what_numpy_computes(f, vectorized):
+    target = Target(f, DOMAIN, vectorized)
+    low, high = np.moveaxis(trace(target).subject.at_points(POINTS), -1, 0)
+    np.testing.assert_allclose(low, target(POINTS), atol=1e-12)
+    np.testing.assert_allclose(high, low, atol=1e-12)
+
+
+def assigns(x):
+    np.zeros(len(x))[:] = x
+
+
+def accumulates(x):
+    total = np.zeros(len(x))
+    total += x
+
+
+LEAKS = [
+    np.asarray, np.array, bool, str, hash, pickle.dumps, np.floor, np.sort, np.unique, special.gamma,
+    assigns, accumulates,
+    lambda x: float(x[0]),
+    lambda x: math.sin(x[0]),
+    lambda x: max(x[0], 0.5),
+    lambda x: f"{x[0]:.3f}",
+    lambda x: x.tolist(),
+    lambda x: x[0].item(),
+    lambda x: x[x > 0.5],
+    lambda x: (x > 0.5).any(),
+    lambda x: x.astype(np.float32),
+    lambda x: x.astype(int),
+    lambda x: x * 1j,
+    lambda x: x % 1,
+    lambda x: np.interp(x, [0, 1], [0, 1]),
+    lambda x: np.sin(x, where=x > 0),
+    lambda x: np.where(x > 0.5),
+    lambda x: np.sum(x, dtype=np.float32),
+    interpolate.CubicSpline([0, 1, 2], [0, 1, 0]),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_a_leak_counts_even_if_it_is_caught(leak):
+    def f(x):
+        with contextlib.suppress(BaseException):
+            leak(x)
+        return x
+
+    with pytest.raises(Untraceable):
+        trace(Target(f, ((0, 1),), True))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x - 1e-30 * x.mean(),
+        lambda x: x[::-1],
+        lambda x: x + 1e-30 * np.arange(len(x)),
+        lambda x: x + 1e-30 * np.random.default_rng().random(len(x)),
+        lambda x: x + 0.01 * (len(x) > 10),
+        lambda x: x + 0.01 * isinstance(x, np.ndarray),
+    ],
+)
+def test_what_is_not_one_formula_of_each_point_is_never_proved(f):
+    result = wn.certify(wn.interpolate([0, 1], [0, 1]), f, (0, 1), 2)
+    assert result.status == "undecided" and "cannot be traced" in result.reason
