@@ -23,7 +23,7 @@ ROUNDS = 3
 SETTLING_SECONDS = 0.12
 
 
-def best_time(job: Job, seconds: float = 0.25) -> float:
+def best_time(job: Job, seconds: float = 0.2) -> float:
     """Run `job` for about this long, at least twice unless it is slow, and return its best time."""
     times: list[float] = []
     while sum(times) < seconds or (len(times) < 2 and times[0] < 0.1):

@@ -57,7 +57,9 @@ def ranges() -> None:
         start = time.perf_counter()
         lower, upper = wn.output_range(network, [(-1, 1)] * d)
         seconds = time.perf_counter() - start
-        excess = (upper - lower)[0] / np.ptp(network(rng.uniform(-1.1, 1.1, (10**6, d)).clip(-1, 1))) - 1
+        excess = (upper - lower)[0] / np.ptp(
+            network(rng.uniform(-1.1, 1.1, (10**6, d)).clip(-1, 1))
+        ) - 1
         verdict(f"{network}, {excess:.2%} over a sampled range, seconds", seconds, 1, at_most=True)
 
 

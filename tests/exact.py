@@ -134,11 +134,15 @@ def random_formula(rng, inputs, depth):
             return (lambda X: X[:, axis]), (lambda x: x[axis])
         return (lambda X: scale * X[:, axis] + shift), (lambda x: scale * x[axis] + shift)
     table = UNARY if rng.random() < 0.5 else BINARY
+    # heaviside does not need its second argument to be defined, but this oracle would.
+    names = [name for name in table if name != "heaviside"]
     common = ["sin", "tanh", "exp", "square"] if table is UNARY else ["add", "multiply"]
-    plain, exact = table[rng.choice(common if rng.random() < 0.4 else list(table))]
+    plain, exact = table[rng.choice(common if rng.random() < 0.4 else names)]
     depths = [depth - 1, rng.integers(depth)][: 1 if table is UNARY else 2]
     parts = [random_formula(rng, inputs, part) for part in depths]
-    return (lambda X: plain(*(f(X) for f, _ in parts))), (lambda x: exact(*(g(x) for _, g in parts)))
+    return (lambda X: plain(*(f(X) for f, _ in parts))), (
+        lambda x: exact(*(g(x) for _, g in parts))
+    )
 
 
 def any_network(rng, inputs, outputs=1):
@@ -146,7 +150,12 @@ def any_network(rng, inputs, outputs=1):
     names = [*rng.choice(list(ACTIVATIONS), len(sizes) - 2), "identity"]
     dtype = np.float32 if rng.random() < 0.3 else np.float64
     return wn.Network(
-        wn.Dense(rng.normal(size=(m, d)) * 10 ** rng.uniform(-1, 0.5), rng.normal(size=m), str(name), dtype=dtype)
+        wn.Dense(
+            rng.normal(size=(m, d)) * 10 ** rng.uniform(-1, 0.5),
+            rng.normal(size=m),
+            str(name),
+            dtype=dtype,
+        )
         for d, m, name in zip(sizes, sizes[1:], names, strict=False)
     )
 
@@ -164,8 +173,12 @@ def check_models(subject, oracles, box, order, rng):
     """
     report = subject.models(box, order)
     low, high = np.array(box).T
-    shares = np.vstack([np.zeros(len(box)), np.ones(len(box)), rng.uniform(-0.3, 1.3, (4, len(box)))]).clip(0, 1)
-    points = np.vstack([np.clip(low * (1 - shares) + high * shares, low, high), np.clip(0 * low, low, high)])
+    shares = np.vstack(
+        [np.zeros(len(box)), np.ones(len(box)), rng.uniform(-0.3, 1.3, (4, len(box)))]
+    ).clip(0, 1)
+    points = np.vstack(
+        [np.clip(low * (1 - shares) + high * shares, low, high), np.clip(0 * low, low, high)]
+    )
     for point in points.tolist():
         t = [
             (arb(x) - terms[0]) / terms[1 + i] if len(terms) > 1 and terms[1 + i] else arb(0)
@@ -180,8 +193,14 @@ def check_models(subject, oracles, box, order, rng):
             except Undefined:
                 assert not any(model[-1] for model in report["outputs"]), (box, point)
                 continue
-            for value, (terms, slack, lo, hi, defined) in zip(values, report["outputs"], strict=True):
+            for value, (terms, slack, lo, hi, defined) in zip(
+                values, report["outputs"], strict=True
+            ):
                 assert lo <= hi and slack >= 0, (box, order)
                 gap = abs(value - sum(c * m for c, m in zip(terms, monomials, strict=False)))
-                assert not (defined and (gap > slack or value < lo or value > hi)), (box, order, point)
+                assert not (defined and (gap > slack or value < lo or value > hi)), (
+                    box,
+                    order,
+                    point,
+                )
     return all(model[-1] for model in report["outputs"])

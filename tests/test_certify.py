@@ -49,7 +49,9 @@ def test_deep_networks(activation):
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", "relu"])
-@pytest.mark.parametrize(("f", "domain"), [(np.sin, (0, 3)), (surface, PLANE), (np.cos, [(0, 1)] * 3)])
+@pytest.mark.parametrize(
+    ("f", "domain"), [(np.sin, (0, 3)), (surface, PLANE), (np.cos, [(0, 1)] * 3)]
+)
 def test_towers(f, domain, activation):
     brackets(wn.towers(f, domain, cells=9, activation=activation), f)
     for options in {"cells": 9}, {"tol": 0.06}, {"tol": 0.5, "lipschitz": 4}:
@@ -73,7 +75,9 @@ def test_two_networks():
     assert wn.certify(network.astype(np.float32), network, PLANE, 1e-8).status == "refuted"
 
 
-@pytest.mark.parametrize(("f", "domain", "place"), [(np.sin, (0, 1), [0.31234]), (surface, PLANE, [0.3123, 1.777])])
+@pytest.mark.parametrize(
+    ("f", "domain", "place"), [(np.sin, (0, 1), [0.31234]), (surface, PLANE, [0.3123, 1.777])]
+)
 def test_a_spike_that_no_sampling_finds(f, domain, place):
     model = wn.approximate(f, domain, 1e-4)
     result = wn.certify(model, spiked(f, place, 1e-7, 3e-4), domain, 1e-4)
@@ -126,11 +130,17 @@ def test_a_budget_and_any_thread_count():
     model, results = wn.approximate(surface, PLANE, 1e-5, prove=False), []
     for threads in 1, 3:
         wn.set_num_threads(threads)
-        results.append([vars(wn.certify(model, surface, PLANE, 1e-5, max_boxes=n)) for n in (50, None)])
+        results.append(
+            [vars(wn.certify(model, surface, PLANE, 1e-5, max_boxes=n)) for n in (50, None)]
+        )
     assert results[0] == results[1]
     short, full = results[0]
     assert (short["status"], full["status"]) == ("undecided", "proved")
-    assert short["boxes"] <= 51 and "budget of 50" in short["reason"] and 1e-5 < short["bound"] < np.inf
+    assert (
+        short["boxes"] <= 51
+        and "budget of 50" in short["reason"]
+        and 1e-5 < short["bound"] < np.inf
+    )
 
 
 def test_an_untraceable_target():
@@ -141,7 +151,7 @@ def test_an_untraceable_target():
     assert model.guarantee == "measured" and "cannot be traced" in model.note
     assert wn.certify(model, f, (0, 3), 1e-2).status == "undecided"
     assert wn.certify(model, f, (0, 3), 1e-5).status == "refuted"
-    with pytest.raises(wn.ToleranceError, match="prove=True.*cannot be traced") as caught:
+    with pytest.raises(wn.ToleranceError, match=r"prove=True.*cannot be traced") as caught:
         wn.approximate(f, (0, 3), 1e-3, prove=True)
     assert caught.value.best.guarantee == "measured"
     assert wn.approximate(np.sin, (0, 3), 1e-3, prove=False).guarantee == "measured"
@@ -174,7 +184,9 @@ def test_each_output_is_proved_to_its_own_rtol():
 )
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
-        wn.certify(**{"net": random_network((1, 2, 1)), "f": np.sin, "domain": (0, 1), "tol": 1} | options)
+        wn.certify(
+            **{"net": random_network((1, 2, 1)), "f": np.sin, "domain": (0, 1), "tol": 1} | options
+        )
 
 
 def test_ctrl_c_stops_a_proof():
@@ -193,7 +205,9 @@ def test_ctrl_c_stops_a_proof():
 
 def sampled_range(network, domain):
     low, high = np.array(domain, float).T
-    X = np.random.default_rng(0).uniform(1.1 * low - 0.1 * high, 1.1 * high - 0.1 * low, (300_000, len(low)))
+    X = np.random.default_rng(0).uniform(
+        1.1 * low - 0.1 * high, 1.1 * high - 0.1 * low, (300_000, len(low))
+    )
     values = network(X.clip(low, high))
     return values.min(axis=0), values.max(axis=0)
 
@@ -220,7 +234,10 @@ def test_output_range_on_unbounded_and_flat_domains():
     chain = [wn.Dense([[w]], b, "relu") for w, b in [(2, -1), (-3, 4), (0.5, -1)]]
     lower, upper = wn.output_range(wn.Network([*chain, wn.Dense([[-2]], 0)], scalar=True), line)
     assert lower == pytest.approx(-2) and upper == 0
-    assert wn.output_range(wn.shallow([[1, -1]], 0, [3], 0, "relu"), [line, (0, np.inf)]) == (0, np.inf)
+    assert wn.output_range(wn.shallow([[1, -1]], 0, [3], 0, "relu"), [line, (0, np.inf)]) == (
+        0,
+        np.inf,
+    )
     bump = wn.shallow(sparse.csr_array([[1.0], [1.0]]), [1, -1], [1, -1])
     assert wn.output_range(bump, line) == pytest.approx((0, 2 * np.tanh(1)), abs=0.01)
     assert wn.output_range(bump, (0, 0)) == pytest.approx((2 * np.tanh(1),) * 2, abs=1e-13)

@@ -43,7 +43,11 @@ def one_case(seed):
         points = worst_points(errors, low, high, rng)
         largest = errors(points).max()
     # The tolerance is close to the true error, on either side, so a small fault changes the answer.
-    tol = largest * (1 + rng.choice([-1, 1, 1, 1]) * 10 ** rng.uniform(-9, -1)) if 0 < largest < 1e300 else 1
+    tol = (
+        largest * (1 + rng.choice([-1, 1, 1, 1]) * 10 ** rng.uniform(-9, -1))
+        if 0 < largest < 1e300
+        else 1
+    )
     result = wn.certify(network, f, np.column_stack([low, high]), tol, max_boxes=400)
     if result.status == "refuted":
         assert (low <= result.witness).all() and (result.witness <= high).all(), seed

@@ -50,7 +50,9 @@ TRACEABLE = [
     lambda x, y, z: ((x > 0.5) + (y > 0.5)) * z + (x > 0.5) * 2 + (y > 0.5).astype(float),
     lambda X: (X > 0.5).sum(axis=1) * 1.5,
     lambda x, y, z: np.clip(x, 0.3, None) + y.clip(max=0.5) + np.clip(z, -np.inf, x) + abs(x - y),
-    lambda x, y, z: np.polyval([1, 2, 3], x) + np.polynomial.polynomial.polyval(y, [1, 2]) + np.full_like(z, 2),
+    lambda x, y, z: (
+        np.polyval([1, 2, 3], x) + np.polynomial.polynomial.polyval(y, [1, 2]) + np.full_like(z, 2)
+    ),
     lambda x, y, z: special.erf(x) * special.expit(y) * np.float32(0.1) * np.pi,
     lambda X: np.ones(len(X)),
     lambda X: NET(2 * X)[:, 0] * X[:, 0],
@@ -61,7 +63,10 @@ TRACEABLE = [
 ]
 
 
-@pytest.mark.parametrize(("f", "vectorized"), [*((f, True) for f in TRACEABLE), (one_point, False), (np.linalg.norm, False)])
+@pytest.mark.parametrize(
+    ("f", "vectorized"),
+    [*((f, True) for f in TRACEABLE), (one_point, False), (np.linalg.norm, False)],
+)
 def test_the_formula_is_what_numpy_computes(f, vectorized):
     target = Target(f, DOMAIN, vectorized)
     low, high = np.moveaxis(trace(target).subject.at_points(POINTS), -1, 0)
@@ -79,8 +84,8 @@ def accumulates(x):
 
 
 LEAKS = [
-    np.asarray, np.array, bool, str, hash, pickle.dumps, np.floor, np.sort, np.unique, special.gamma,
-    assigns, accumulates,
+    np.asarray, np.array, bool, str, hash, pickle.dumps, np.floor, np.sort, np.unique,
+    special.gamma, assigns, accumulates,
     lambda x: float(x[0]),
     lambda x: math.sin(x[0]),
     lambda x: max(x[0], 0.5),

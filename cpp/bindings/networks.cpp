@@ -79,10 +79,13 @@ void register_networks(py::module_& module) {
             return result_without_gil([&] { return network.jacobian(); });
           },
           py::keep_alive<0, 1>());
-  py::classh<Layer>(module, "Layer").def("weight", weight).def("bias", bias).def_property_readonly("entries", [](const Layer& layer) {
-    const SparseMatrix* const sparse = layer.sparse_weight();
-    return sparse ? std::ssize(sparse->values) : layer.inputs * layer.outputs;
-  });
+  py::classh<Layer>(module, "Layer")
+      .def("weight", weight)
+      .def("bias", bias)
+      .def_property_readonly("entries", [](const Layer& layer) {
+        const SparseMatrix* const sparse = layer.sparse_weight();
+        return sparse ? std::ssize(sparse->values) : layer.inputs * layer.outputs;
+      });
 
   module.attr("ACTIVATIONS") = py::tuple(py::cast(activation_names()));
   module.def("dense_layer", dense_layer);

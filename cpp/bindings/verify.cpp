@@ -61,20 +61,24 @@ py::dict models(const Subject& subject, const Pairs& box, int order) {
 void register_subjects(py::module_& module) {
   py::classh<Subject>(module, "Subject").def("at_points", at_points).def("models", models);
   module.def("layered_subject", layered_subject);
-  module.def("hats_subject", [](const std::vector<Doubles>& nodes, const py::array& values, bool extends) {
-    return hats_subject(grid_table(nodes, values), extends);
-  });
+  module.def("hats_subject",
+             [](const std::vector<Doubles>& nodes, const py::array& values, bool extends) {
+               return hats_subject(grid_table(nodes, values), extends);
+             });
   module.def("towers_subject", [](const std::vector<Doubles>& nodes, const py::array& values,
                                   const std::vector<double>& steepness) {
     return towers_subject(grid_table(nodes, values), steepness);
   });
-  module.def("formula_subject",
-             [](Index inputs, const std::vector<std::tuple<std::string, std::vector<Index>, double>>& steps,
-                const std::vector<Index>& results, const std::vector<std::shared_ptr<Subject>>& networks) {
-               std::vector<Step> program;
-               for (const auto& [operation, operands, value] : steps) program.push_back({operation, operands, value});
-               return formula_subject(inputs, program, results, networks);
-             });
+  module.def(
+      "formula_subject",
+      [](Index inputs,
+         const std::vector<std::tuple<std::string, std::vector<Index>, double>>& steps,
+         const std::vector<Index>& results, const std::vector<std::shared_ptr<Subject>>& networks) {
+        std::vector<Step> program;
+        for (const auto& [operation, operands, value] : steps)
+          program.push_back({operation, operands, value});
+        return formula_subject(inputs, program, results, networks);
+      });
 }
 
 }  // namespace
@@ -110,7 +114,8 @@ void register_verify(py::module_& module) {
       .def_property_readonly("most_urgent_point", &Search::most_urgent_point)
       .def_property_readonly("obstacle",
                              [](const Search& self) {
-                               constexpr const char* names[] = {"", "undefined", "rounding", "resolution"};
+                               constexpr const char* names[] = {"", "undefined", "rounding",
+                                                                "resolution"};
                                return names[static_cast<int>(self.obstacle)];
                              })
       .def_readonly("obstacle_point", &Search::obstacle_point)

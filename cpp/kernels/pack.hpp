@@ -185,4 +185,13 @@ WIDENET_INLINE void with_constant(Index count, Body&& body) {
   if constexpr (Largest > 1) with_constant<Largest - 1>(count, body);
 }
 
+// Calls body(first, size) to cover 0..count with pieces of at most Largest items.
+template <int Largest, class Body>
+WIDENET_INLINE void in_pieces(Index count, Body&& body) {
+  for (Index first = 0; first < count; first += Largest) {
+    with_constant<Largest>(std::min<Index>(Largest, count - first),
+                           [&](auto size) { body(first, size); });
+  }
+}
+
 }  // namespace widenet

@@ -20,15 +20,6 @@ EIGEN_DONT_INLINE void multiply_tile(Strided<T> a, Rows<const T> b, Update updat
   }
 }
 
-// Calls body(first, size) to cover 0..count with pieces of at most Largest items.
-template <int Largest, class Body>
-WIDENET_INLINE void in_pieces(Index count, Body&& body) {
-  for (Index first = 0; first < count; first += Largest) {
-    with_constant<Largest>(std::min<Index>(Largest, count - first),
-                           [&](auto size) { body(first, size); });
-  }
-}
-
 }  // namespace
 
 template <class T>

@@ -7,7 +7,20 @@
 namespace widenet {
 namespace {
 
-enum class Kind { input, constant, add, subtract, multiply, divide, maximum, minimum, choose, function, network, output };
+enum class Kind {
+  input,
+  constant,
+  add,
+  subtract,
+  multiply,
+  divide,
+  maximum,
+  minimum,
+  choose,
+  function,
+  network,
+  output
+};
 
 struct Instruction {
   Kind kind;
@@ -37,7 +50,7 @@ class Formula final : public Subject {
       const auto operand = [&](Index k) -> const Model& { return values[step.operands[k]]; };
       Model& value = values[i];
       switch (step.kind) {
-        // clang-format off
+          // clang-format off
         case Kind::input: value = x[step.index()]; break;
         case Kind::constant: value = algebra.constant(step.value); break;
         case Kind::add: value = algebra.add(operand(0), operand(1)); break;
@@ -81,7 +94,9 @@ class Formula final : public Subject {
     const auto found = kinds.find(step.operation);
     auto [kind, arity] = found == kinds.end() ? std::pair(Kind::function, Index{1}) : found->second;
     Instruction result{kind, step.operands, step.value, {}};
-    const auto below = [&](Index count) { return step.value >= 0 && step.value < static_cast<double>(count); };
+    const auto below = [&](Index count) {
+      return step.value >= 0 && step.value < static_cast<double>(count);
+    };
     require(std::isfinite(step.value));
     if (kind == Kind::input) require(below(inputs));
     if (kind == Kind::network) {
@@ -89,13 +104,15 @@ class Formula final : public Subject {
       arity = networks_[result.index()]->inputs;
     }
     if (kind == Kind::function) {
-      result.function = step.operation == "power" ? Function::power(step.value) : Function::named(step.operation);
+      result.function =
+          step.operation == "power" ? Function::power(step.value) : Function::named(step.operation);
     }
     require(std::ssize(step.operands) == arity);
     for (const Index operand : step.operands) {
       require(is_earlier(operand) && holds_a_value(operand) == (kind != Kind::output));
     }
-    if (kind == Kind::output) require(below(networks_[program_[step.operands[0]].index()]->outputs));
+    if (kind == Kind::output)
+      require(below(networks_[program_[step.operands[0]].index()]->outputs));
     return result;
   }
 

@@ -65,7 +65,8 @@ std::map<std::string_view, Function> all_functions() {
 const Function& Function::named(std::string_view name) {
   static const auto functions = all_functions();
   const auto found = functions.find(name);
-  if (found == functions.end()) throw std::invalid_argument("unknown function " + std::string(name));
+  if (found == functions.end())
+    throw std::invalid_argument("unknown function " + std::string(name));
   return found->second;
 }
 

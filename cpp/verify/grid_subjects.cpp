@@ -15,7 +15,9 @@ constexpr Index kMostAxes = 10;
 class GridSubject : public Subject {
  public:
   GridSubject(GridTable table, Index fewer_samples)
-      : Subject(std::ssize(table.nodes), table.outputs), table_(std::move(table)), strides_(inputs) {
+      : Subject(std::ssize(table.nodes), table.outputs),
+        table_(std::move(table)),
+        strides_(inputs) {
     double size = static_cast<double>(outputs);
     for (Index i = inputs - 1; i >= 0 && size <= static_cast<double>(table_.values.size()); --i) {
       strides_[i] = static_cast<Index>(size);
@@ -55,14 +57,17 @@ class GridSubject : public Subject {
         find_differences(cell, corner + o, differences);
         sum = algebra.constant(differences[0]);
         for (std::size_t subset = 1; subset < factors.size(); ++subset) {
-          sum = algebra.add(sum, algebra.multiply(algebra.constant(differences[subset]), factors[subset]));
+          sum = algebra.add(
+              sum, algebra.multiply(algebra.constant(differences[subset]), factors[subset]));
         }
         sum.defined &= defined;
       }
       // Each of the evaluator's sums has at most 4^count terms, none larger than this.
       const double size = std::max(samples.magnitude(), sum.range.magnitude()) * stretch(cell);
-      const double error = inflate(std::ldexp(32 * kRoundoff, 2 * static_cast<int>(count)) * size) + further_error(cell, o);
-      results[o] = rounded_to(table_.dtype, Algebra::perturbed(sum, error, sum.range + plus_or_minus(error)));
+      const double error = inflate(std::ldexp(32 * kRoundoff, 2 * static_cast<int>(count)) * size) +
+                           further_error(cell, o);
+      results[o] = rounded_to(table_.dtype,
+                              Algebra::perturbed(sum, error, sum.range + plus_or_minus(error)));
     }
     return results;
   }
@@ -149,7 +154,8 @@ class Hats final : public GridSubject {
     const auto& nodes = seams(axis);
     const Index count = std::ssize(nodes);
     Index first = std::max<Index>(std::ranges::upper_bound(nodes, side.lo) - nodes.begin() - 1, 0);
-    const Index last = std::min<Index>(std::ranges::lower_bound(nodes, side.hi) - nodes.begin(), count - 1);
+    const Index last =
+        std::min<Index>(std::ranges::lower_bound(nodes, side.hi) - nodes.begin(), count - 1);
     if (extends_ && count > 1) first = std::min(first, count - 2);
     return {first, std::max<Index>(last - first, 0) + 1};
   }
@@ -163,13 +169,15 @@ class Hats final : public GridSubject {
       const double* const node = &table_.nodes[axis][cell.spans[axis].first];
       Model progress = algebra.divide(algebra.subtract(cell.x[axis], algebra.constant(node[0])),
                                       algebra.constant(Interval(node[1]) - node[0]));
-      if (cell.x[axis].range.lo < node[0]) progress = algebra.maximum(progress, algebra.constant(0));
+      if (cell.x[axis].range.lo < node[0])
+        progress = algebra.maximum(progress, algebra.constant(0));
       if (cell.x[axis].range.hi > node[1] && !extends_) {
         progress = algebra.minimum(progress, algebra.constant(1));
       }
       const std::size_t bit = std::size_t{1} << k;
       factors[bit] = progress;
-      for (std::size_t rest = 1; rest < bit; ++rest) factors[bit + rest] = algebra.minimum(factors[rest], progress);
+      for (std::size_t rest = 1; rest < bit; ++rest)
+        factors[bit + rest] = algebra.minimum(factors[rest], progress);
     }
     return factors;
   }
@@ -239,8 +247,9 @@ class Towers final : public GridSubject {
       } else {
         shortfalls[subset] = shortfalls[rest] + shortfalls[subset - rest];
       }
-      const Interval gate = inputs == 1 ? 1 - shortfalls[subset]
-                                        : ranges::sigmoid(kGateSteepness * (0.5 - shortfalls[subset]));
+      const Interval gate = inputs == 1
+                                ? 1 - shortfalls[subset]
+                                : ranges::sigmoid(kGateSteepness * (0.5 - shortfalls[subset]));
       std::ranges::fill(cause, 0.0);
       for (std::size_t k = 0; k < cell.paired.size(); ++k) {
         if (subset >> k & 1) cause[cell.paired[k]] = shortfalls[1 << k].hi - shortfalls[1 << k].lo;

@@ -32,7 +32,8 @@ std::span<Model> Inspector::difference(Algebra& algebra, std::span<const Interva
   const auto values = problem_.network->enclose(algebra, x);
   if (!problem_.formula) return values;
   const auto wanted = problem_.formula->enclose(algebra, x);
-  for (std::size_t o = 0; o < values.size(); ++o) values[o] = algebra.subtract(values[o], wanted[o]);
+  for (std::size_t o = 0; o < values.size(); ++o)
+    values[o] = algebra.subtract(values[o], wanted[o]);
   return values;
 }
 

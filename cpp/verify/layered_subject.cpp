@@ -37,14 +37,18 @@ struct Entry {
 };
 
 void weighted_sum(std::span<const Entry> entries, const double* rows, Index stride, double* sum) {
-  in_groups<4>(stride / kLanes<double>, [&](Index vector, auto parts) {
+  in_pieces<6>(stride / kLanes<double>, [&](Index vector, auto parts) {
     using P = Pack<double, parts>;
-    const Index column = vector * kLanes<double>;
-    P total = 0;
-    for (const auto& [input, size] : entries) {
-      total = madd(P::load(rows + input * stride + column), P(size), total);
-    }
-    total.store(sum + column);
+    const double* const column = rows + vector * kLanes<double>;
+    const auto add = [&](const Entry& entry, P& total) {
+      total = madd(P::load(column + entry.input * stride), P(entry.size), total);
+    };
+    // Two running sums hide each other's latency.
+    P even = 0, odd = 0;
+    std::size_t k = 0;
+    for (; k + 1 < entries.size(); k += 2) add(entries[k], even), add(entries[k + 1], odd);
+    if (k < entries.size()) add(entries[k], even);
+    (even + odd).store(sum + vector * kLanes<double>);
   });
 }
 
@@ -82,7 +86,7 @@ class Affine {
     }
     const Index start = kColumns + algebra.axes, terms = algebra.monomials.up_to(degree);
     const Index stride = round_up(start + terms, kLanes<double>);
-    double* const rows = algebra.allocate<double>((std::ssize(x) + 2) * stride).data();
+    double* const rows = algebra.allocate<double>((std::ssize(x) + 2) * stride, 64).data();
     for (Index j = 0; j < std::ssize(x); ++j) write_row(algebra, x[j], rows + j * stride, stride);
 
     // The sums over the positive weights and over the negative ones.
@@ -116,10 +120,12 @@ class Affine {
       // Rounding is monotone, so each end of the range only feels the terms at that end.
       const double error = 2 * ours + theirs * (1 + 2 * ours);
       const double above = std::max(bias, 0.0), below = std::max(-bias, 0.0);
-      const double high = upper_bound(plus[kHighAbove] + minus[kLowBelow] + above,
-                                      plus[kHighBelow] + minus[kLowAbove] + below, error, underflow);
-      const double low = -upper_bound(plus[kLowBelow] + minus[kHighAbove] + below,
-                                      plus[kLowAbove] + minus[kHighBelow] + above, error, underflow);
+      const double high =
+          upper_bound(plus[kHighAbove] + minus[kLowBelow] + above,
+                      plus[kHighBelow] + minus[kLowAbove] + below, error, underflow);
+      const double low =
+          -upper_bound(plus[kLowBelow] + minus[kHighAbove] + below,
+                       plus[kLowAbove] + minus[kHighBelow] + above, error, underflow);
       z[o] = algebra.finish(sum, {low, high});
     }
     return z;
@@ -155,7 +161,8 @@ class Affine {
   bool may_underflow_ = false;
 };
 
-Model with_kernel_error(const Model& y, double epsilons, const Interval& limits, const Precision& precision) {
+Model with_kernel_error(const Model& y, double epsilons, const Interval& limits,
+                        const Precision& precision) {
   if (epsilons == 0) return y;
   // One more epsilon covers the rounding in these lines.
   const auto error = [&](double value) {
@@ -235,10 +242,12 @@ Model rounded_to(Dtype dtype, const Model& x) {
   if (dtype == Dtype::float64) return x;
   const Precision single = Precision::of(dtype);
   const auto nearest = [&](double end) -> double {
-    return std::abs(end) <= single.largest ? static_cast<float>(end) : std::copysign(kInfinity, end);
+    return std::abs(end) <= single.largest ? static_cast<float>(end)
+                                           : std::copysign(kInfinity, end);
   };
   const Interval range = hull(x.range, {nearest(x.range.lo), nearest(x.range.hi)});
-  Model result = Algebra::perturbed(x, single.epsilon / 2 * range.magnitude() + single.smallest, range);
+  Model result =
+      Algebra::perturbed(x, single.epsilon / 2 * range.magnitude() + single.smallest, range);
   result.defined &= range.is_bounded();
   return result;
 }

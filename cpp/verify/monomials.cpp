@@ -53,8 +53,9 @@ void Monomials::tabulate_products() {
     };
     for (Index m = up_to(degree - 1); m < up_to(degree); ++m) {
       for (Index axis = 0; axis < variables; ++axis) {
-        raised[m * variables + axis] =
-            axis >= last[m] ? append(m, axis) : append(raised[parent[m] * variables + axis], last[m]);
+        raised[m * variables + axis] = axis >= last[m]
+                                           ? append(m, axis)
+                                           : append(raised[parent[m] * variables + axis], last[m]);
       }
     }
   }

@@ -10,7 +10,7 @@ namespace {
 
 constexpr Interval kEmpty{kInfinity, -kInfinity};
 // Each end of a range may be this share of its width too far out.
-constexpr double kRangeExcess = 0.003;
+constexpr double kRangeExcess = 0.0045;
 // A bound this near the largest error seen is not worth tightening. Past kLongSearch boxes, nor is
 // any bound within the tolerance, which spares the memory for keeping its box.
 constexpr double kTightEnough = 1.03;
@@ -25,7 +25,9 @@ const Problem& checked(const Problem& p) {
   const auto fits = [&](const auto& part) {
     return part && part->inputs == std::ssize(p.domain) && part->outputs == p.network->outputs;
   };
-  const auto is_side = [](const Interval& s) { return s.lo <= s.hi && s.lo < kInfinity && s.hi > -kInfinity; };
+  const auto is_side = [](const Interval& s) {
+    return s.lo <= s.hi && s.lo < kInfinity && s.hi > -kInfinity;
+  };
   if (!fits(p.network) || !fits(p.evaluator) || (p.formula && !fits(p.formula)) ||
       std::ssize(p.tolerances) != (p.formula ? p.network->outputs : 0) || p.network->outputs < 1 ||
       !std::ranges::all_of(p.domain, is_side) ||
@@ -53,7 +55,8 @@ Search::Search(Problem problem)
 
 int Search::threads() {
   const int count = num_threads();
-  while (std::ssize(inspectors_) < count) inspectors_.emplace_back(problem_, monomials_, constants_);
+  while (std::ssize(inspectors_) < count)
+    inspectors_.emplace_back(problem_, monomials_, constants_);
   return count;
 }
 
@@ -67,14 +70,16 @@ double Search::urgency_of(Index output, const Interval& bounds) const {
   if (reached.lo > reached.hi) return kInfinity;
   const auto excess = [&](double end, double known) {
     const double width = reached.is_bounded() ? reached.hi - reached.lo : std::abs(known);
-    return end <= known ? 0 : (end - known) / (kRangeExcess * width + 1e-14 * std::abs(known) + kTiny);
+    return end <= known ? 0
+                        : (end - known) / (kRangeExcess * width + 1e-14 * std::abs(known) + kTiny);
   };
   return std::max(excess(bounds.hi, reached.hi), excess(-bounds.lo, -reached.lo));
 }
 
 double Search::urgency_of(const Leaf& leaf) const {
   double most = leaf.defined ? 0 : kInfinity;
-  for (Index o = 0; o < m_; ++o) most = std::max(most, urgency_of(o, leaf.sides_and_bounds[d_ + o]));
+  for (Index o = 0; o < m_; ++o)
+    most = std::max(most, urgency_of(o, leaf.sides_and_bounds[d_ + o]));
   return most;
 }
 
@@ -115,7 +120,9 @@ void Search::sample(const std::vector<double>& points) {
 }
 
 void Search::block(Obstacle kind, const double* point) {
-  if (obstacle == Obstacle::undefined || (obstacle != Obstacle::none && kind != Obstacle::undefined)) return;
+  if (obstacle == Obstacle::undefined ||
+      (obstacle != Obstacle::none && kind != Obstacle::undefined))
+    return;
   obstacle = kind;
   obstacle_point.assign(point, point + d_);
 }
@@ -153,7 +160,8 @@ void Search::inspect(std::vector<Leaf>& leaves) {
 
 void Search::file(Leaf leaf) {
   leaf.urgency = urgency_of(leaf);
-  const double enough = proving() && inspected < kLongSearch ? std::min(kTightEnough * seen, 1.0) : 1;
+  const double enough =
+      proving() && inspected < kLongSearch ? std::min(kTightEnough * seen, 1.0) : 1;
   if (leaf.urgency > enough && leaf.axis >= 0) {
     open_.push_back(std::move(leaf));
     return static_cast<void>(std::ranges::push_heap(open_, less_urgent));
@@ -173,7 +181,8 @@ void Search::file(Leaf leaf) {
 void Search::advance(Index boxes, double enough) {
   for (const Index end = inspected + boxes; inspected < end && !refuted && urgency() > enough;) {
     // Early waves are small, so that a dive to one bad point wastes little beside it.
-    const auto wave = static_cast<std::size_t>(std::min(std::clamp<Index>(inspected / 32, 8, 256), end - inspected));
+    const auto wave = static_cast<std::size_t>(
+        std::min(std::clamp<Index>(inspected / 32, 8, 256), end - inspected));
     std::vector<Leaf> halves;
     while (halves.size() < wave && urgency() > enough) {
       std::ranges::pop_heap(open_, less_urgent);

@@ -35,7 +35,8 @@ Series integral(const Window& w, const Series& slope, const Ball& value) {
 }
 
 Series times_argument(const Window& w, const Series& gate) {
-  Series result{{gate.terms[0] * w.centre}, gate.degree + 1, inflate(gate.tail * w.over.magnitude())};
+  Series result{
+      {gate.terms[0] * w.centre}, gate.degree + 1, inflate(gate.tail * w.over.magnitude())};
   for (int k = 1; k <= result.degree; ++k) {
     result.terms[k] = gate.terms[k - 1] * w.scale;
     if (k <= gate.degree) result.terms[k] = result.terms[k] + gate.terms[k] * w.centre;
@@ -72,7 +73,8 @@ Series logarithm(const Window& w, const Interval& base, const Interval& value) {
 
 Series wave(const Window& w, const Ball& value, const Ball& slope) {
   Series s{{value, slope * w.scale}, w.order, taylor_bound(w.reach, w.order + 1)};
-  for (int k = 2; k <= w.order; ++k) s.terms[k] = -s.terms[k - 2] * w.scale * w.scale / (k * (k - 1));
+  for (int k = 2; k <= w.order; ++k)
+    s.terms[k] = -s.terms[k - 2] * w.scale * w.scale / (k * (k - 1));
   return s;
 }
 
@@ -96,7 +98,9 @@ Series bell(const Window& w, double rate) {
 // of degree n >= 1 at x is at most min(1, 1 / |x|) / D^(n - 1), where D^2 = x^2 + pi^2 / 4.
 Series scaled_tanh(const Window& w, double rate) {
   const double reach = inflate(rate * w.reach);
-  const auto ratio = [&](double x) { return inflate(reach / std::sqrt(std::min(x * x, 1e300) + 2.467)); };
+  const auto ratio = [&](double x) {
+    return inflate(reach / std::sqrt(std::min(x * x, 1e300) + 2.467));
+  };
   const auto term = [&](double x) {
     return inflate(inflate(reach / std::max(x, 1.0)) * power_bound(ratio(x), w.order));
   };
@@ -129,8 +133,8 @@ Series chord(const Window& w, Function&& f) {
   const double slope = (f(hi).middle() - f(lo).middle()) / (hi - lo);
   if (!std::isfinite(slope)) return Series::none();
   const auto gap = [&](double z) { return f(z) - exact_product(slope, z); };
-  const Interval gaps =
-      hull(hull(gap(lo), gap(hi)), hull(gap(std::clamp(0.0, lo, hi)), gap(std::clamp(1.0, lo, hi))));
+  const Interval gaps = hull(hull(gap(lo), gap(hi)),
+                             hull(gap(std::clamp(0.0, lo, hi)), gap(std::clamp(1.0, lo, hi))));
   return line(w, gaps + exact_product(slope, w.centre), slope);
 }
 
@@ -173,7 +177,9 @@ Series atan(const Window& w) {
   const double nearest = std::min(w.over.mignitude(), 1e150);
   const double closeness = inflate(1 / std::sqrt(1 + nearest * nearest));
   const Ball first = 1 / (1 + widenet::square(Interval(w.centre)));
-  Series slope{{first}, w.order - 1, inflate(closeness * power_bound(inflate(w.reach * closeness), w.order))};
+  Series slope{{first},
+               w.order - 1,
+               inflate(closeness * power_bound(inflate(w.reach * closeness), w.order))};
   for (int k = 1; k < w.order; ++k) {
     Ball sum = slope.terms[k - 1] * w.centre * 2;
     if (k > 1) sum = sum + slope.terms[k - 2] * w.scale;

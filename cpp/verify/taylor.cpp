@@ -117,7 +117,8 @@ Model Algebra::finish(Model a, const Interval& range) {
 Model Algebra::combine(const Model& a, double sign, const Model& b, const Interval& range) {
   Model result = blank(std::max(a.degree, b.degree));
   std::copy_n(a.terms, monomials.up_to(a.degree), result.terms);
-  for (Index m = 0, end = monomials.up_to(b.degree); m < end; ++m) result.terms[m] += sign * b.terms[m];
+  for (Index m = 0, end = monomials.up_to(b.degree); m < end; ++m)
+    result.terms[m] += sign * b.terms[m];
   for (Index i = 0; i < axes; ++i) result.blame[i] = a.blame[i] + b.blame[i];
   const double rounding = kRoundoff * (std::abs(result.terms[0]) + a.swing + b.swing);
   result.slack = inflate(a.slack + b.slack + rounding);
@@ -152,7 +153,8 @@ double Algebra::multiply_terms(const Model& a, const Model& b, Model& result) co
 
 Model Algebra::product(const Model& a, const Model& b, const Interval& range) {
   Model result = blank(std::min(a.degree + b.degree, monomials.order));
-  const double error = a.degree <= b.degree ? multiply_terms(a, b, result) : multiply_terms(b, a, result);
+  const double error =
+      a.degree <= b.degree ? multiply_terms(a, b, result) : multiply_terms(b, a, result);
   // With polynomials P and Q, ab - PQ is (a - P) b + P (b - Q).
   const double by_a = b.range.magnitude(), by_b = a.size();
   result.slack = inflate(error + a.slack * by_a + by_b * b.slack);
@@ -218,7 +220,8 @@ double Algebra::substitute_line(const Series& series, const Model& a, double sca
       to += count;
     }
     const double coefficient = series.terms[k].mid;
-    for (Index m = first; m < end; ++m) result.terms[m] = coefficient * (monomials.multinomial[m] * powers[m]);
+    for (Index m = first; m < end; ++m)
+      result.terms[m] = coefficient * (monomials.multinomial[m] * powers[m]);
     error += std::abs(coefficient) * (2 * k + 2) * kRoundoff;
   }
   return inflate(error);
@@ -250,7 +253,8 @@ Model Algebra::apply(const Function& f, const Model& a) {
     return loose(range, defined, causes(a));
   }
   const Interval over = hull(a.range, centre);
-  const Series series = f.expand({centre, scale, over, std::min(over.reach(centre), scale), monomials.order});
+  const Series series =
+      f.expand({centre, scale, over, std::min(over.reach(centre), scale), monomials.order});
   double error = series.tail, steepness = 0;
   for (int k = 0; k <= series.degree; ++k) {
     error += series.terms[k].radius;
@@ -261,7 +265,8 @@ Model Algebra::apply(const Function& f, const Model& a) {
   if (!(error + passed < range.hi / 2 - range.lo / 2)) return loose(range, true, causes(a));
 
   Model result = blank(std::min(series.degree * a.degree, monomials.order));
-  error += a.degree == 1 ? substitute_line(series, a, scale, result) : substitute(series, a, scale, result);
+  error += a.degree == 1 ? substitute_line(series, a, scale, result)
+                         : substitute(series, a, scale, result);
   result.slack = inflate(error + passed);
   for (Index i = 0; i < axes; ++i) result.blame[i] = capped(steepness * (a.blame[i] / scale));
   charge(result, error, causes(a));

@@ -56,8 +56,9 @@ class Algebra {
   void add_variation(const Model& a, double weight, double linear_weight, double* by_axis);
 
   template <class T>
-  std::span<T> allocate(Index count) {
-    return {static_cast<T*>(memory_.allocate(count * sizeof(T), 8)), static_cast<std::size_t>(count)};
+  std::span<T> allocate(Index count, std::size_t alignment = alignof(T)) {
+    return {static_cast<T*>(memory_.allocate(count * sizeof(T), alignment)),
+            static_cast<std::size_t>(count)};
   }
 
   const Monomials& monomials;

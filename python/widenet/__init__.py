@@ -16,11 +16,9 @@ from .verify.certify import Certificate, certify
 from .verify.output_range import output_range
 
 __all__ = [
-    "Certificate",
-    "certify",
-    "output_range",
     "ACTIVATIONS",
     "Approximation",
+    "Certificate",
     "Dense",
     "History",
     "Network",
@@ -28,10 +26,12 @@ __all__ = [
     "__version__",
     "approximate",
     "box_towers",
+    "certify",
     "fit",
     "get_num_threads",
     "interpolate",
     "limits",
+    "output_range",
     "set_num_threads",
     "shallow",
     "show_config",

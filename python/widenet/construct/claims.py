@@ -9,8 +9,8 @@ from ..core.approximation import Approximation
 from ..core.arguments import Array, first_unfit
 from ..core.layers import Dense
 from ..core.network import Network
-from .samples import Samples
 from ..verify.search import MARGIN
+from .samples import Samples
 from .tolerance import Request
 
 # The share of a budget of calls that is kept for the last measurement.

@@ -7,8 +7,8 @@ import numpy as np
 from ..core.arguments import Array
 from ..core.network import Network
 from ..core.target import Target
-from .grids import GridForm
 from ..verify.search import MARGIN, climb, highest_apart, scatter
+from .grids import GridForm
 
 _EPSILON = 2.0**-52
 _FEWEST_PROBES, _MOST_PROBES = 2**13, 2**17
@@ -33,7 +33,9 @@ class Survey:
         claim: what may be claimed as the measured error.
     """
 
-    def __init__(self, target: Target, form: GridForm, network: Network, seed: int, known: Array) -> None:
+    def __init__(
+        self, target: Target, form: GridForm, network: Network, seed: int, known: Array
+    ) -> None:
         self._target, self._form, self._network = target, form, network
         self._cells = np.array(form.cells)
         self._step = (target.high - target.low) / self._cells
@@ -46,7 +48,13 @@ class Survey:
         self._zone_share = min(0.2, 1 / d)
 
         count = int(np.clip(4 * len(form.values), _FEWEST_PROBES, _MOST_PROBES))
-        probes = np.concatenate([scatter(count, d, rng), self._near_roughest(rng), (known - target.low) / (target.high - target.low)])
+        probes = np.concatenate(
+            [
+                scatter(count, d, rng),
+                self._near_roughest(rng),
+                (known - target.low) / (target.high - target.low),
+            ]
+        )
         peaks, heights = self._climb_from(probes, rng)
         if not form.on_nodes and d > 1:
             nearby = [probes[: count // 2], probes[count:], np.repeat(peaks, 64, axis=0)]
@@ -56,7 +64,10 @@ class Survey:
         self._typical = np.concatenate([peaks, probes[: count : max(count // 256, 1)]])
         self.largest = float(heights.max())
         self.worst: Array = self._to_domain(peaks[heights.argmax()])
-        if len(known) and (errors := np.abs(self._residual(known)).max(axis=1)).max() > self.largest:
+        if (
+            len(known)
+            and (errors := np.abs(self._residual(known)).max(axis=1)).max() > self.largest
+        ):
             self.largest, self.worst = float(errors.max()), known[errors.argmax()]
         self.claim = MARGIN * self.largest + rounding_error(form)
 

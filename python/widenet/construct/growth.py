@@ -14,11 +14,11 @@ from ..core.approximation import Approximation
 from ..core.arguments import Array
 from ..core.network import Network
 from ..core.progress import progress_line
+from ..verify.search import far_along
 from .candidates import propose
 from .claims import Judge
 from .least_squares import LeastSquares, Weights
 from .samples import Samples
-from ..verify.search import far_along
 from .structure import Frame, find_structure
 from .tolerance import Request
 

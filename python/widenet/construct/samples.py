@@ -5,8 +5,8 @@ import numpy as np
 from ..core.arguments import Array
 from ..core.network import Network
 from ..core.target import Target
-from .neurons import HOMOGENEOUS
 from ..verify.search import climb, far_along, highest_apart, scatter
+from .neurons import HOMOGENEOUS
 
 _FOR_TRACING = 3
 
@@ -78,7 +78,9 @@ class Samples:
     def surround(self, point: Array) -> None:
         """Add a point that no sampling found, and others at every distance from it."""
         count = int(min(60 * len(point) + 100, self.calls_left / 3))
-        distances = 10 ** -self._rng.uniform(1, 11, (count, 1)) * (self.target.high - self.target.low)
+        distances = 10 ** -self._rng.uniform(1, 11, (count, 1)) * (
+            self.target.high - self.target.low
+        )
         self.add(np.vstack([point, point + distances * self._rng.normal(size=(count, len(point)))]))
 
     def _near_bends(self, network: Network, points: Array) -> Array:

@@ -96,7 +96,13 @@ class _Builder:
     """Builds grids for one target, and remembers the best."""
 
     def __init__(
-        self, target: Target, kind: type[Towers | Hats], lipschitz: float | None, seed: int, prover: Prover, tol: float | None
+        self,
+        target: Target,
+        kind: type[Towers | Hats],
+        lipschitz: float | None,
+        seed: int,
+        prover: Prover,
+        tol: float | None,
     ) -> None:
         self._target, self._kind, self._lipschitz = target, kind, lipschitz
         self._seeds = np.random.default_rng(seed)
@@ -148,7 +154,12 @@ class _Builder:
         points = target.from_unit(scatter(300, len(target.domain), self._seeds))
         points = np.vstack([points, self._survey.worst])
         # With no tolerance to meet, the goal is a little above the claim, and further each time.
-        goal = self._tol or (1.05 + 0.05 * len(self._witnesses) ** 2) * model.error + 1e-12 * np.abs(model(points)).max() + 1e-200
+        goal = (
+            self._tol
+            or (1.05 + 0.05 * len(self._witnesses) ** 2) * model.error
+            + 1e-12 * np.abs(model(points)).max()
+            + 1e-200
+        )
         return self._prover.settle(model, np.full(self._outputs, goal), points, target(points))
 
     def _claim(self, form: Towers | Hats, network: StructuredNetwork) -> Approximation:

@@ -35,7 +35,9 @@ def as_domain(domain: Any, *, any_box: bool = False) -> Domain:
 
 def check_inputs(domain: Domain, n_inputs: int) -> None:
     if len(domain) != n_inputs:
-        raise ValueError(f"the domain has {len(domain)} axes, but the network has {n_inputs} inputs")
+        raise ValueError(
+            f"the domain has {len(domain)} axes, but the network has {n_inputs} inputs"
+        )
 
 
 def corners(domain: Domain) -> tuple[Array, Array]:

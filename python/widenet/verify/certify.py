@@ -83,7 +83,9 @@ def certify(
         with np.errstate(all="ignore"):
             values = target(points)
             if values.shape[1] != network.n_outputs:
-                raise ValueError(f"f has {values.shape[1]} outputs, but the network has {network.n_outputs}")
+                raise ValueError(
+                    f"f has {values.shape[1]} outputs, but the network has {network.n_outputs}"
+                )
             try:
                 formula = trace(target)
                 formula.check(points, values, tolerances)
@@ -99,7 +101,9 @@ def _search_only(
 ) -> Certificate:
     def error_at(trials: Array) -> Array:
         points = target.from_unit(trials)
-        errors: Array = np.abs(network(points).reshape(len(points), -1) - target(points)).max(axis=1)
+        errors: Array = np.abs(network(points).reshape(len(points), -1) - target(points)).max(
+            axis=1
+        )
         return errors
 
     errors = error_at(unit)
@@ -135,7 +139,12 @@ def prove(
     budget = max_boxes or min(effort.boxes_in(seconds), _MOST_DEFAULT_BOXES)
     subject = network._subject()
     search = native.Search(
-        network._evaluator, subject, formula.subject, target.domain, tolerances.tolist(), effort.order
+        network._evaluator,
+        subject,
+        formula.subject,
+        target.domain,
+        tolerances.tolist(),
+        effort.order,
     )
     search.sample(hints)
     reason, stride, end = "", effort.boxes_in(0.1), budget
@@ -167,6 +176,10 @@ def prove(
         return _refuted(np.array(search.witness), error, bound, search.inspected, more)
     place = spell_point(np.array(search.most_urgent_point))
     if search.urgency == math.inf and not reason:
-        reason = f"the budget of {budget:,} boxes is spent, and {_OBSTACLES['undefined'].format(place)}"
-    reason = reason or f"the budget of {budget:,} boxes is spent, with the loosest bound near {place}"
+        reason = (
+            f"the budget of {budget:,} boxes is spent, and {_OBSTACLES['undefined'].format(place)}"
+        )
+    reason = (
+        reason or f"the budget of {budget:,} boxes is spent, with the loosest bound near {place}"
+    )
     return Certificate("undecided", bound, None, obstacle or reason, search.inspected)

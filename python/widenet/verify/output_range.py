@@ -21,7 +21,7 @@ def output_range(
 ) -> tuple[Array, Array]:
     """Return bounds that every output of `net` stays within on the domain, rounding included.
 
-    They are always sound. If the budget allows, which takes few inputs, each is also within 0.3%
+    They are always sound. If the budget allows, which takes few inputs, each is also within 0.5%
     of the range's width of the truth.
 
     Args:

@@ -41,7 +41,9 @@ def _power(x: Node, y: Node) -> Node:
 
 
 def _extreme(name: str, ignored: float) -> Callable[[Node, Node], Node]:
-    return lambda x, y: x if y.constant == ignored else y if x.constant == ignored else x.apply(name, y)
+    return lambda x, y: (
+        x if y.constant == ignored else y if x.constant == ignored else x.apply(name, y)
+    )
 
 
 _maximum, _minimum = _extreme("maximum", -math.inf), _extreme("minimum", math.inf)

@@ -108,7 +108,9 @@ class Symbolic(NDArrayOperatorsMixin):
                 dtype = np.result_type(ufunc(*stand_ins))
             if name == "reciprocal" and dtype != FLOAT64:
                 self._graph.refuse("it divides integers")
-            result = self._like(np.frompyfunc(rule, len(inputs), 1)(*map(self._lift, inputs)), dtype)
+            result = self._like(
+                np.frompyfunc(rule, len(inputs), 1)(*map(self._lift, inputs)), dtype
+            )
         # One number is immutable, so `x += 1` only rebinds its name.
         if out is None or (out is inputs[0] and not out.ndim):
             return result
@@ -146,7 +148,9 @@ class Symbolic(NDArrayOperatorsMixin):
             return _COMPOSITES[function](*args, **kwargs)
         if function is np.where and len(args) == 3:
             condition, a, b = args
-            truth = condition if np.result_type(*_stand_ins(condition)) == np.bool_ else condition != 0
+            truth = (
+                condition if np.result_type(*_stand_ins(condition)) == np.bool_ else condition != 0
+            )
             nodes = np.frompyfunc(choose, 3, 1)(*map(self._lift, (truth, a, b)))
             return self._like(nodes, np.result_type(*_stand_ins([a, b])))
         if function in _PRODUCTS and not kwargs and (function is np.einsum or len(args) == 2):
@@ -169,7 +173,7 @@ class Symbolic(NDArrayOperatorsMixin):
         return self._like(result, dtype)
 
     def reshape(self, *shape: Any) -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape)  # type: ignore[call-overload]
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def flatten(self) -> Any:
         return self.reshape(-1).copy()
@@ -177,7 +181,9 @@ class Symbolic(NDArrayOperatorsMixin):
     def astype(self, dtype: Any, copy: bool = True) -> Symbolic:
         if np.dtype(dtype) != FLOAT64:
             self._graph.refuse(f"it converts them to {np.dtype(dtype)}")
-        return self if not copy and self.dtype == FLOAT64 else self._like(self._nodes.copy(), FLOAT64)
+        return (
+            self if not copy and self.dtype == FLOAT64 else self._like(self._nodes.copy(), FLOAT64)
+        )
 
     @_refusing
     def _through_network(self, network: Network) -> Symbolic:

@@ -1,5 +1,6 @@
 """Recording a target as a formula, and checking the record against the target's own values."""
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,15 +54,15 @@ def trace(target: Target) -> Formula:
     except Exception as error:
         raise Untraceable(graph.failure or f"it raises {error!r} on symbolic values") from None
     if graph.failure is None:
-        if results.ndim > 1 + target.vectorized or (target.vectorized and results.shape[:1] != (n,)):
+        if results.ndim > 1 + target.vectorized or (
+            target.vectorized and results.shape[:1] != (n,)
+        ):
             raise Untraceable(f"it returns shape {results.shape} on symbolic values")
-        try:
+        with contextlib.suppress(Untraceable):  # The graph keeps the reason.
             programs = [
                 graph.program([graph.lift(node) for node in row], i * d)
                 for i, row in enumerate(results.reshape(n, -1))
             ]
-        except Untraceable:
-            pass
     if graph.failure is not None:
         raise Untraceable(graph.failure)
     steps, places = programs[0]

@@ -1,0 +1,66 @@
+"""Shows that the verifier's tests bite: each dropped remainder or allowance must fail one.
+
+It builds a copy of the checkout once, and then again for each mutant. It needs the test extra, with
+cmake, ninja, pybind11 and eigency.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pybind11
+
+# What is dropped: the file in cpp/verify, a piece of its text, and what replaces that.
+MUTANTS = {
+    "series remainder": ("taylor.cpp", "double error = series.tail,", "double error = 0,"),
+    "coefficient radii": ("taylor.cpp", "error += series.terms[k].radius;", ""),
+    "argument's slack": ("taylor.cpp", "a.slack / scale + kRoundoff", "kRoundoff"),
+    "product's high terms": ("taylor.cpp", "monomials.order ? 1 :", "monomials.order ? 0 :"),
+    "product's rounding": ("taylor.cpp", "kRoundoff * (1 << (j + k))", "0"),
+    "sum's rounding": ("taylor.cpp", "a.slack + b.slack + rounding", "a.slack + b.slack"),
+    "outward rounding": ("interval.hpp", "std::nextafter(rounded, kInfinity)", "rounded"),
+    "library error": ("ranges.cpp", "kLibraryError = 0x1p-49", "kLibraryError = 0"),
+    "kernel's sums": ("layered_subject.cpp", "theirs * magnitude + underflow", "underflow"),
+    "kernel's activations": ("layered_subject.cpp", "if (epsilons == 0) return y;", "return y;"),
+    "grid's rounding": ("grid_subjects.cpp", "rounded_to(table_.dtype, Algebra", "(Algebra"),
+}
+TESTS = ["tests/test_enclosures.py", "tests/test_soundness.py"]
+
+
+def passes(root: Path) -> bool:
+    subprocess.run(["cmake", "--build", "build"], cwd=root, check=True, stdout=subprocess.DEVNULL)
+    for module in (root / "build").glob("_*.so"):
+        shutil.copy(module, root / "python/widenet/core")
+    command = [sys.executable, "-m", "pytest", "-qx", *TESTS]
+    environment = os.environ | {"PYTHONPATH": str(root / "python")}
+    status = subprocess.run(command, cwd=root, env=environment, capture_output=True).returncode
+    assert status in (0, 1), f"pytest ended with {status}"
+    return status == 0
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder) / "widenet"
+        ignored = shutil.ignore_patterns(".*", "build", "*.so")
+        shutil.copytree(Path(__file__).parents[1], root, ignore=ignored)
+        options = ["-DWIDENET_WIDE_VECTORS=OFF", f"-Dpybind11_DIR={pybind11.get_cmake_dir()}"]
+        options += ["-GNinja", "-Bbuild", f"-DPython_EXECUTABLE={sys.executable}"]
+        subprocess.run(["cmake", *options], cwd=root, check=True, stdout=subprocess.DEVNULL)
+        assert passes(root), "the tests fail with no mutation"
+        survivors = 0
+        for name, (file, old, new) in MUTANTS.items():
+            path = root / "cpp/verify" / file
+            source = path.read_text()
+            assert source.count(old) == 1, f"{name}: the text to replace has changed"
+            path.write_text(source.replace(old, new))
+            survivors += (survived := passes(root))
+            print(f"{name}: {'SURVIVED' if survived else 'caught'}", flush=True)
+            path.write_text(source)
+    sys.exit(survivors > 0)
+
+
+if __name__ == "__main__":
+    main()
