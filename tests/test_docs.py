@@ -30,3 +30,12 @@ def test_the_demo(capsys):
     assert "1,000,000 sigmoid" in report
     assert 0.5 * claimed < seen <= claimed < 0.01
     assert dense < 1e-4
+
+
+def test_the_sliders():
+    names = runpy.run_path(str(ROOT / "examples" / "sliders.py"))
+    errors = []
+    for count in 10, 100:
+        names["count"].set_val(count)
+        errors.append(float(names["ax"].get_title().split()[-1]))
+    assert errors[1] < errors[0] / 5

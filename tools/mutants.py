@@ -25,7 +25,11 @@ MUTANTS = {
     "library error": ("ranges.cpp", "kLibraryError = 0x1p-49", "kLibraryError = 0"),
     "kernel's sums": ("layered_subject.cpp", "theirs * magnitude + underflow", "underflow"),
     "kernel's activations": ("layered_subject.cpp", "if (epsilons == 0) return y;", "return y;"),
-    "grid's rounding": ("grid_subjects.cpp", "rounded_to(table_.dtype, Algebra", "(Algebra"),
+    "grid's rounding": (
+        "grid_subjects.cpp",
+        "results[o] = rounded_to(table_.dtype,",
+        "results[o] = (",
+    ),
 }
 TESTS = ["tests/test_enclosures.py", "tests/test_soundness.py"]
 

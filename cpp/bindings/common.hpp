@@ -48,5 +48,6 @@ void register_networks(py::module_& module);
 void register_towers(py::module_& module);
 void register_fitting(py::module_& module);
 void register_verify(py::module_& module);
+void register_analysis(py::module_& module);
 
 }  // namespace widenet::bindings

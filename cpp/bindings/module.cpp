@@ -7,4 +7,5 @@ PYBIND11_MODULE(WIDENET_MODULE, module) {
   widenet::bindings::register_towers(module);
   widenet::bindings::register_fitting(module);
   widenet::bindings::register_verify(module);
+  widenet::bindings::register_analysis(module);
 }

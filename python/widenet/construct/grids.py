@@ -74,7 +74,7 @@ class Towers(GridForm):
     def sizes(self) -> tuple[int, list[int]]:
         d = len(self.cells)
         planes = sum(self.cells) - d
-        return d, [planes] if d == 1 else [planes, len(self.values)]
+        return d, [planes] if d == 1 else [planes, math.prod(self.cells)]
 
     def weight_count(self) -> int:
         return len(self.values) * len(self.cells) + self.values.size + sum(self.cells)
@@ -124,7 +124,7 @@ class Hats(GridForm):
             pairs = _pairs(groups)
             groups = [math.prod(pair) for pair in pairs]
             widths.append(2 * sum(groups) + 2 * sum(pair[0] for pair in pairs if len(pair) == 2))
-        return len(self.cells), [*widths, len(self.values)]
+        return len(self.cells), [*widths, groups[0]]
 
     def weight_count(self) -> int:
         return 4 * sum(self.sizes()[1]) + self.values.size

@@ -106,6 +106,23 @@ def positive_number(value: Any, name: str, *, or_zero: bool = False) -> float:
     return float(number)
 
 
+def finite_number(value: Any, name: str) -> float:
+    number = finite_array(value, name)
+    if number.ndim:
+        raise ValueError(f"{name} must be one number, but has shape {number.shape}")
+    return float(number)
+
+
+def shaped_array(value: Any, name: str, *shape: int | None) -> Array:
+    """Return a finite, non-empty float64 array of this shape, in which None is any length."""
+    array = finite_array(value, name).astype(FLOAT64)
+    fits = (length in (None, given) for length, given in zip(shape, array.shape, strict=False))
+    if array.ndim != len(shape) or not all(fits) or not array.size:
+        wanted = ", ".join("any" if length is None else str(length) for length in shape)
+        raise ValueError(f"{name} has shape {array.shape}, but must have shape ({wanted})")
+    return array
+
+
 def as_points(X: Any, n_inputs: int) -> tuple[Array, tuple[int, ...]]:
     """Return the points as an (n, n_inputs) array, and the shape of the batch they came in."""
     points = real_array(X, "X")

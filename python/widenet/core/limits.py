@@ -14,11 +14,17 @@ class Limits:
             structured network's layers will build. Each takes about 50 bytes while it is built.
         solved_columns: the most neurons plus outputs in a least-squares fit. It takes about 12
             bytes times their square.
+        layers: the most layers in a narrow or residual network.
+        regions: the most cells that counting linear regions visits. Each takes about 2 kB.
+        maxima: the most terms when a piecewise-linear function is written at the least depth.
     """
 
     grid_values: int = 100_000_000
     literal_weights: int = 200_000_000
     solved_columns: int = 20_000
+    layers: int = 100_000
+    regions: int = 1_100_000
+    maxima: int = 20_000
 
     def check(self, name: str, size: int, what: str, way_out: str) -> None:
         """Raise ValueError if `size` is past the limit called `name`."""

@@ -1,0 +1,23 @@
+"""Redraws the manual's pictures, from the code that is printed above each of them.
+
+Usage: python examples/gallery.py
+"""
+
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+
+ROOT = Path(__file__).parents[1]
+# A block of code, and then the picture that it draws.
+EXAMPLE = re.compile(r"^```python\n((?:(?!```).)*)^```\n(?:\n!\[[^]]*\]\(([^)]+)\))?", re.S | re.M)
+
+plt.rcParams["font.size"] = 9
+for page in ROOT / "README.md", ROOT / "docs/gallery.md":
+    names = {}
+    for code, picture in EXAMPLE.findall(page.read_text(encoding="utf-8")):
+        exec(code, names)
+        if picture:
+            plt.savefig(page.parent / picture, dpi=80, bbox_inches="tight")
+            print(picture)
+        plt.close("all")

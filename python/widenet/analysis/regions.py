@@ -1,0 +1,103 @@
+"""The linear regions of ReLU networks."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..blocks import compose, linear
+from ..core.approximation import as_network
+from ..core.arguments import Array, positive_integer
+from ..core.domain import as_domain, check_inputs
+from ..core.limits import limits
+from ..core.network import Network, shallow
+from .cells import Polygon, cells, joined
+
+
+def _regions(net: Any, domain: Any) -> list[list[Polygon]]:
+    network, box = as_network(net), as_domain(domain)
+    check_inputs(box, network.n_inputs)
+    if len(box) > 2 or any(
+        layer.activation not in ("relu", "identity") for layer in network.layers
+    ):
+        raise ValueError(f"regions need a ReLU network with 1 or 2 inputs, not {network}")
+    by_map = defaultdict(list)
+    for polygon, key in cells(network.layers, [*box, (0.0, 1.0)][:2]):
+        by_map[key].append(polygon)
+    return [region for polygons in by_map.values() for region in joined(polygons)]
+
+
+def count_regions(net: Any, domain: Any) -> int:
+    """Return the number of largest connected parts of the domain on which the network is affine.
+
+    It is exact for the weights as they are stored, so a kink that changes no output is not counted,
+    and a sliver that rounding made is. The network has ReLUs, and 1 or 2 inputs.
+    """
+    return len(_regions(net, domain))
+
+
+def linear_regions(net: Any, domain: Any) -> list[list[Array]]:
+    """Return each region as a list of convex parts: (k, 2) corners, or (2,) ends with one input."""
+    regions = [
+        [np.array([(x / w, y / w) for (x, y, w), _ in polygon]) for polygon in region]
+        for region in _regions(net, domain)
+    ]
+    if as_network(net).n_inputs == 2:
+        return regions
+    spans = sorted((min(p[:, 0].min() for p in r), max(p[:, 0].max() for p in r)) for r in regions)
+    return [[np.array(span)] for span in spans]
+
+
+def _sizes(widths: Sequence[int], inputs: int) -> tuple[list[int], int]:
+    if not 0 < len(widths) <= 10_000:
+        raise ValueError("widths must list from 1 to 10,000 hidden layers")
+    return [positive_integer(w, "a width", 10**9) for w in widths], positive_integer(
+        inputs, "inputs", 10_000
+    )
+
+
+def region_bound(widths: Sequence[int], inputs: int) -> int:
+    """Return an upper bound on the regions of any ReLU network with these hidden layers.
+
+    Each layer cuts each region as w hyperplanes can, in the fewest dimensions that the signal has
+    passed through. For one layer it is Zaslavsky's count, which generic weights reach.
+    """
+    (widths, dimension), total = _sizes(widths, inputs), 1
+    for width in widths:
+        dimension = min(dimension, width)
+        total *= sum(math.comb(width, j) for j in range(dimension + 1))
+    return total
+
+
+def folding_regions(widths: Sequence[int], inputs: int) -> int:
+    """Return the regions of `folding_network`: a lower bound on what these widths allow."""
+    widths, d = _sizes(widths, inputs)
+    if min(widths) < d or widths[-1] == d:
+        raise ValueError(f"each width must be at least {d}, and the last must be more")
+    return int(region_bound(widths[-1:], d) * math.prod((w // d) ** d for w in widths[:-1]))
+
+
+def folding_network(widths: Sequence[int], inputs: int) -> Network:
+    """Return a network that folds the unit cube onto itself, and then cuts every copy."""
+    folding_regions(widths, inputs)
+    widths, d = _sizes(widths, inputs)
+    limits.check(
+        "literal_weights", sum(w * max(widths) for w in widths), "This network", "Use a smaller one"
+    )
+    stages = []
+    for width in widths[:-1]:
+        folds, spare = np.arange(width // d), [(0, width % d), (0, 0)]
+        weight = np.pad(np.kron(np.eye(d), np.full((len(folds), 1), len(folds))), spare)
+        readout = np.pad(np.kron(np.eye(d), np.minimum(folds + 1, 2) * (-1) ** folds).T, spare).T
+        stages.append(shallow(weight, np.pad(np.tile(-folds, d), spare[0]), readout, 0, "relu"))
+    # Plane i holds the monic polynomials of degree d with a root at t_i. Any d planes meet where
+    # the coefficients are below binomial ones. With alternating signs, some neuron is always on.
+    t = np.cos(np.pi * (np.arange(widths[-1]) + 0.3) / widths[-1])
+    signs = (-1.0) ** np.arange(len(t))
+    weight = signs[:, None] * t[:, None] ** np.arange(d) * [2.5 * math.comb(d, k) for k in range(d)]
+    cuts = shallow(
+        weight, signs * t**d - weight.sum(axis=1) / 2, np.sqrt(np.pi + np.arange(len(t))), 0, "relu"
+    )
+    return compose(linear([1]), cuts, *stages[::-1])

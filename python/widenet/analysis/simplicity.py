@@ -1,0 +1,102 @@
+"""How often random networks compute each Boolean function, against how simple it is."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.arguments import Array, positive_integer, positive_number, real_array
+from ..core.extension import native
+from ..core.limits import limits
+
+
+class Census(NamedTuple):
+    """The distinct functions that were drawn, commonest first.
+
+    Attributes:
+        tables: (F, 2^n) truth tables, in the order of `wn.logic.from_truth_table`.
+        frequency: (F,) the share of the networks that gave each.
+        complexity: (F,) as from `complexity`.
+    """
+
+    tables: Array
+    frequency: Array
+    complexity: Array
+
+
+def _strings(bits: Any) -> Array:
+    if isinstance(bits, str):
+        bits = np.frombuffer(bits.encode(), np.uint8) - ord("0")
+    array = (
+        bits if isinstance(bits, np.ndarray) and bits.dtype == bool else real_array(bits, "bits")
+    )
+    if not array.ndim or not 0 < array.shape[-1] <= 2**16 or ((array != 0) & (array != 1)).any():
+        raise ValueError("bits must be 0 or 1, with from 1 to 65,536 along the last axis")
+    return array.astype(bool, copy=False)
+
+
+def lempel_ziv(bits: Any) -> Any:
+    """Return the number of LZ76 phrases in a string of bits, or in each along the last axis."""
+    strings = _strings(bits)
+    return native.lempel_ziv(strings.reshape(-1, strings.shape[-1])).reshape(strings.shape[:-1])[()]
+
+
+def complexity(bits: Any) -> Any:
+    """Return log2(length) times the mean phrase count forwards and backwards, or 1 if constant."""
+    strings = _strings(bits)
+    phrases = (lempel_ziv(strings) + lempel_ziv(strings[..., ::-1])) / 2
+    return (
+        math.log2(strings.shape[-1])
+        * np.where((strings == strings[..., :1]).all(axis=-1), 1, phrases)[()]
+    )
+
+
+def _packed(
+    samples: int, inputs: int, widths: Sequence[int], variances: tuple[float, float], seed: int
+) -> Array:
+    samples, inputs = positive_integer(samples, "samples"), positive_integer(inputs, "inputs", 12)
+    sizes = [inputs, *(positive_integer(width, "a width", 2048) for width in widths), 1]
+    if len(sizes) > 202:
+        raise ValueError("widths may list up to 200 hidden layers")
+    limits.check("grid_values", samples * 2**inputs // 32, "This many samples", "Use fewer")
+    vw = positive_number(variances[0], "weight_variance")
+    vb = positive_number(variances[1], "bias_variance", or_zero=True)
+    return native.sample_boolean_functions(
+        sizes, vw, vb, samples, int(np.random.default_rng(seed).integers(2**63))
+    )
+
+
+def sample_functions(
+    samples: int,
+    inputs: int = 7,
+    widths: Sequence[int] = (40, 40),
+    *,
+    weight_variance: float = 1,
+    bias_variance: float = 1,
+    seed: int = 0,
+) -> Array:
+    """Return the (samples, 2^inputs) truth tables of random ReLU networks, true where positive.
+
+    Weights are normal with variance `weight_variance / fan-in`, and biases with `bias_variance`.
+    """
+    packed = _packed(samples, inputs, widths, (weight_variance, bias_variance), seed)
+    return np.unpackbits(packed, axis=1, count=2 ** int(inputs)).view(bool)
+
+
+def simplicity_bias(
+    samples: int,
+    inputs: int = 7,
+    widths: Sequence[int] = (40, 40),
+    *,
+    weight_variance: float = 1,
+    bias_variance: float = 1,
+    seed: int = 0,
+) -> Census:
+    """Count the functions that `sample_functions` draws."""
+    packed = _packed(samples, inputs, widths, (weight_variance, bias_variance), seed)
+    distinct, counts = np.unique(packed.view(f"V{packed.shape[1]}"), return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    rows = distinct[order].view(np.uint8).reshape(len(order), -1)
+    tables = np.unpackbits(rows, axis=1, count=2 ** int(inputs)).view(bool)
+    return Census(tables, counts[order] / len(packed), complexity(tables))

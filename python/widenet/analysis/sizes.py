@@ -1,0 +1,86 @@
+"""What the constructions cost, with nothing built, and what happens outside their domain."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..construct.cosines import degrees_for
+from ..construct.grids import Hats, Towers
+from ..core.approximation import Approximation
+from ..core.arguments import Array, positive_integer, positive_number, shaped_array
+from ..core.domain import as_domain, corners
+from ..core.target import Target
+from ..verify.search import scatter
+
+
+class Size(NamedTuple):
+    neurons: int
+    depth: int
+
+
+def _grid_size(kind: type[Towers | Hats], d: int, distance: float) -> Size:
+    cells = max(math.ceil(kind.reach * math.sqrt(d) / distance), 1)
+    _, widths = kind(((0, 1),) * d, (cells,) * d, np.empty((0, 1))).sizes()
+    return Size(sum(widths), len(widths))
+
+
+def network_sizes(inputs: int, lipschitz: float, tol: float) -> dict[str, Size]:
+    """Return the neurons and hidden layers that meet `tol` for any such function on the unit cube.
+
+    Rounding, and the towers' term at crossings, are left out.
+
+    Returns:
+        "towers" and "hats", as from `wn.towers`. "cosines": one hidden layer of sin. "narrow": as
+        from `wn.deep.narrow_lipschitz`. "tree": hats at each node, if the function is a balanced
+        tree of maps from the unit square to [0, 1] that each have this constant.
+    """
+    d = positive_integer(inputs, "inputs", 4096)
+    lipschitz = positive_number(lipschitz, "lipschitz")
+    distance = positive_number(tol, "tol") / lipschitz
+    levels = max((d - 1).bit_length(), 1)
+    # Each node's error passes through every node above it.
+    nodes = [-(-d // 2**level) // 2 for level in range(levels)][::-1] if d > 1 else [1]
+    growth = sum(
+        math.exp(min(math.log(count) + above * math.log(lipschitz), 700))
+        for above, count in enumerate(nodes)
+    )
+    if distance / growth < 1e-100:
+        raise ValueError("tol / lipschitz is too small for these sizes to be worked out")
+    node = _grid_size(Hats, min(d, 2), distance / growth)
+    cells = math.ceil(
+        ((0.5 + math.sqrt(0.25 + 4 * distance / math.sqrt(d))) * math.sqrt(d) / (2 * distance)) ** 2
+    )
+    layers = 2 * (cells + 1) ** d
+    return {
+        "towers": _grid_size(Towers, d, distance),
+        "hats": _grid_size(Hats, d, distance),
+        "cosines": Size(math.prod(2 * n + 1 for n in degrees_for(np.ones(d), distance)) // 2, 1),
+        "narrow": Size(layers * (d + 1), layers),
+        "tree": Size(sum(nodes) * node.neurons, levels * node.depth),
+    }
+
+
+def extrapolation_errors(
+    model: Approximation,
+    f: Callable[..., Any],
+    factors: Sequence[float] = (1, 1.5, 2, 4, 8),
+    *,
+    vectorized: bool = True,
+) -> Array:
+    """Return the largest error sampled when the domain is widened about its centre by each factor.
+
+    Unlike everywhere else, `f` is called outside the model's domain.
+    """
+    if not isinstance(model, Approximation) or model.domain is None:
+        raise ValueError("model must be an Approximation with a domain")
+    low, high = corners(model.domain)
+    unit = scatter(20_000, len(low), np.random.default_rng(0))
+    errors = []
+    for factor in shaped_array(factors, "factors", None):
+        margin = (factor - 1) * (high - low) / 2
+        target = Target(f, as_domain(np.column_stack([low - margin, high + margin])), vectorized)
+        points = target.from_unit(unit)
+        errors.append(np.abs(model.network(points).reshape(len(points), -1) - target(points)).max())
+    return np.array(errors)

@@ -1,0 +1,62 @@
+"""Bayes' rule as a softmax of log-probabilities. These networks are exact, apart from rounding."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arguments import Array, finite_array, shaped_array
+from ..core.layers import Dense
+from ..core.network import Network
+
+# It stands for log(0), since weights are finite.
+_IMPOSSIBLE = -1e30
+
+
+def _logs(probabilities: Array, name: str) -> Array:
+    if (probabilities < 0).any() or not np.allclose(probabilities.sum(axis=-1), 1, atol=1e-6):
+        raise ValueError(f"{name} must not be negative, and must add up to 1 along its last axis")
+    with np.errstate(divide="ignore"):
+        logs: Array = np.maximum(np.log(probabilities), _IMPOSSIBLE)
+    return logs
+
+
+def bayes_discrete(prior: ArrayLike, *likelihoods: ArrayLike) -> Network:
+    """Return the posterior over C classes, from features that are independent within a class.
+
+    Args:
+        prior: (C,) probabilities.
+        likelihoods: for each feature, a (C, values) table of its probabilities in each class. The
+            network's input is the features' one-hot codes, side by side.
+    """
+    bias = _logs(shaped_array(prior, "prior", None), "prior")
+    if not likelihoods:
+        raise ValueError("at least one table of likelihoods is needed")
+    tables = [shaped_array(table, "a likelihood", len(bias), None) for table in likelihoods]
+    return Network([Dense(np.hstack([_logs(t, "a likelihood") for t in tables]), bias, "softmax")])
+
+
+def bayes_gaussian(prior: ArrayLike, means: ArrayLike, covariance: Any) -> Network:
+    """Return the posterior over C Gaussian classes with (C, d) means.
+
+    One (d, d) covariance gives a single softmax layer. With (C, d, d), a hidden layer of C d square
+    neurons measures the distance to each mean.
+    """
+    bias = _logs(shaped_array(prior, "prior", None), "prior")
+    centres = shaped_array(means, "means", len(bias), None)
+    classes, d = centres.shape
+    shared = finite_array(covariance, "covariance").ndim == 2
+    spread = shaped_array(covariance, "covariance", *([] if shared else [classes]), d, d)
+    if not np.allclose(spread, spread.swapaxes(-1, -2)) or (np.linalg.eigvalsh(spread) <= 0).any():
+        raise ValueError("covariance must be symmetric and positive definite")
+    if shared:
+        # Measuring from the middle keeps digits when the means are far from the origin.
+        middle = centres.mean(axis=0)
+        weight = np.linalg.solve(spread, (centres - middle).T).T
+        return Network(
+            [Dense(weight, bias - (weight * (centres + middle)).sum(axis=1) / 2, "softmax")]
+        )
+    whiten = np.linalg.inv(np.linalg.cholesky(spread))
+    distances = Dense(whiten.reshape(-1, d), -(whiten @ centres[..., None]).ravel(), "square")
+    sums = np.kron(np.eye(classes), np.full(d, -0.5))
+    return Network([distances, Dense(sums, bias - np.linalg.slogdet(spread)[1] / 2, "softmax")])

@@ -1,0 +1,70 @@
+"""Networks that multiply numbers in [-1, 1]."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from ..blocks import absolute, compose, linear, side_by_side
+from ..construct.scales import MOST_DERIVATIVE, best_bias
+from ..core.network import Network, shallow
+
+SMOOTH = (
+    "sigmoid",
+    "tanh",
+    "softplus",
+    "gelu",
+    "silu",
+    "sin",
+    "gaussian",
+    "exp",
+    "square",
+    "relu2",
+)
+# Each tooth uses one bit of its input, so more than this gains nothing in float64.
+MOST_TEETH = 25
+
+_best_bias = functools.cache(best_bias)
+
+
+def smooth_gate(n: int, activation: str, scale: float) -> Network:
+    """Return the product of n inputs from 2^n neurons, with an error of order scale^2.
+
+    It is a central difference along every axis, which leaves the activation's n-th derivative.
+    """
+    bias, derivative = _best_bias(activation, n) if n <= MOST_DERIVATIVE else (0, 0)
+    if not derivative:
+        raise ValueError(
+            f"one layer of {activation!r} cannot multiply {n} numbers, which would take "
+            f"2**{n} neurons and a derivative of order {n}. Pass tree=True."
+        )
+    signs = 1 - 2 * (np.arange(2**n)[:, None] >> np.arange(n) & 1)
+    return shallow(
+        scale * signs, bias, signs.prod(axis=1) / ((2 * scale) ** n * derivative), 0, activation
+    )
+
+
+def relu_square(teeth: int, slope: float = 0) -> Network:
+    """Return t^2 + slope t on [0, 1], too high by at most 4^(-teeth - 1): `teeth` layers of 3."""
+    # The state is a sawtooth and a running sum, which an offset keeps positive.
+    offset = max(-slope, 0)
+    stages = [linear([[1], [1 + slope]], [0, offset])]
+    for s in range(1, teeth + 1):
+        readout = [[2, -4, 0], [-2 / 4**s, 4 / 4**s, 1]]
+        stages.append(shallow([[1, 0], [1, 0], [0, 1]], [0, -0.5, 0], readout, 0, "relu"))
+    return compose(linear([0, 1], -offset), *stages[::-1])
+
+
+def relu_gate(teeth: int) -> Network:
+    """Return x y to within 4^(-teeth - 1), from 6 teeth + 4 neurons in teeth + 1 layers."""
+    half = compose(relu_square(teeth), absolute())
+    return compose(linear([1, -1]), side_by_side(half, half), linear([[0.5, 0.5], [0.5, -0.5]]))
+
+
+def gate_tree(n: int, pair: Network, single: Callable[[], Network]) -> Network:
+    """Return the product of n inputs in ceil(log2 n) levels. `single` passes an odd one on."""
+    levels = []
+    while n > 1:
+        levels.append(side_by_side(*[pair] * (n // 2), *([single()] if n % 2 else [])))
+        n = (n + 1) // 2
+    return compose(linear([1]), *levels[::-1])

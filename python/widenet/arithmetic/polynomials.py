@@ -1,0 +1,189 @@
+"""Products, powers and polynomials on a box, to a tolerance."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..blocks import add, compose, linear
+from ..construct.scales import best_scale, checked_claim
+from ..core.approximation import Approximation, ToleranceError
+from ..core.arguments import Array, finite_array, positive_integer, positive_number
+from ..core.domain import Domain, as_domain, corners
+from ..core.network import Network, shallow
+from ..core.target import Target
+from .gates import MOST_TEETH, SMOOTH, gate_tree, relu_gate, relu_square, smooth_gate
+
+_MOST_DEGREE, _MOST_FACTORS = 1024, 20_000
+_EPSILON = 2.0**-52
+
+
+def product(
+    domain: Any, *, tol: float, activation: str = "tanh", tree: bool = False
+) -> Approximation:
+    """Return the product of all the inputs.
+
+    With a smooth activation it has 2^n neurons in one layer. With `tree=True` it has 4 for each of
+    n - 1 gates, and 2 for each value that crosses a level alone. With "relu" it is a tree of deep
+    gates, each of 6 m + 4 neurons in m + 1 layers for an error of 4^(-m - 1).
+
+    Raises:
+        ToleranceError: rounding does not allow `tol`.
+    """
+    box = as_domain(domain)
+    return polynomial({(1,) * len(box): 1}, box, tol=tol, activation=activation, tree=tree)
+
+
+def square(domain: Any, *, tol: float, activation: str = "tanh") -> Approximation:
+    """Return x^2 from 3 smooth neurons, or from m layers of 3 ReLUs.
+
+    On an interval of length l, the ReLUs' error is l^2 4^(-m - 1).
+    """
+    box = as_domain(domain)
+    if activation != "relu" or len(box) > 1:
+        return power(box, 2, tol=tol, activation=activation)
+    ((low, high),) = box
+    length, size = high - low, max(-low, high)
+    teeth, error = _teeth_for(length**2, 4 * size**2, positive_number(tol, "tol"))
+    unit = linear([1 / length], -low / length)
+    network = compose(linear([length**2], low**2), relu_square(teeth, 2 * low / length), unit)
+    return _by_theorem(network, box, error, tol)
+
+
+def power(
+    domain: Any, exponent: int, *, tol: float, activation: str = "tanh", tree: bool = False
+) -> Approximation:
+    """Return x^exponent, from exponent + 1 smooth neurons or else as `product` does."""
+    exponent = positive_integer(exponent, "exponent", _MOST_DEGREE)
+    return polynomial({(exponent,): 1}, domain, tol=tol, activation=activation, tree=tree)
+
+
+def polynomial(
+    coefficients: Any, domain: Any, *, tol: float, activation: str = "tanh", tree: bool = False
+) -> Approximation:
+    """Return a polynomial, as one `product` for each monomial.
+
+    Args:
+        coefficients: a dict from tuples of exponents to numbers, such as {(2, 1): 3} for 3 x^2 y.
+            Or an array with an axis for each input, whose entry [i, j] multiplies x^i y^j.
+        domain: (low, high), or one such pair for each input.
+        tol: the largest error allowed.
+        activation: a smooth one, or "relu".
+        tree: multiply two factors at a time, which keeps its accuracy at high degrees.
+    """
+    box, tol = as_domain(domain), positive_number(tol, "tol")
+    if activation not in (*SMOOTH, "relu"):
+        raise ValueError(
+            f"activation must be 'relu' or one of {', '.join(SMOOTH)}, not {activation!r}"
+        )
+    exponents, factors = _terms(coefficients, len(box))
+    degrees = exponents.sum(axis=1)
+    sizes = np.abs(corners(box)).max(axis=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        heights = finite_array(factors * (sizes**exponents).prod(axis=1), "the polynomial")
+    weight = float(np.abs(heights[degrees > 0]).sum()) + 1e-300
+
+    if activation == "relu":
+        gate_count = float(np.abs(heights) @ np.maximum(degrees - 1, 0))
+        teeth, error = _teeth_for(
+            gate_count, float(np.abs(heights) @ (degrees + 1)) * math.log2(2 + len(degrees)), tol
+        )
+        pair = relu_gate(teeth)
+        gates = {k: gate_tree(k, pair, lambda: linear([1])) for k in set(degrees) - {0}}
+    else:
+        depth = math.ceil(math.log2(max(degrees.max(), 2))) if tree else 0
+        gates = {k: _smooth_product(k, activation, tol / weight, depth) for k in set(degrees) - {0}}
+    parts = [
+        _monomial(gates[degree], powers, sizes, height)
+        for powers, degree, height in zip(exponents, degrees, heights, strict=True)
+        if degree
+    ]
+    constant = heights[degrees == 0].sum()
+    network = compose(linear([1], constant), add(*parts or [linear(0 * sizes)]))
+    if activation == "relu":
+        return _by_theorem(network, box, error, tol)
+
+    def exact(X: Array) -> Any:
+        return ((X.reshape(len(X), 1, -1) ** exponents).prod(axis=2) * factors).sum(axis=1)
+
+    advice = "" if tree or degrees.max() <= 2 else "tree=True keeps more digits."
+    return checked_claim(network, Target(exact, box, True), tol, advice)
+
+
+def _terms(coefficients: Any, inputs: int) -> tuple[Array, Array]:
+    """Return (T, d) exponents and (T,) coefficients."""
+    if isinstance(coefficients, Mapping):
+        keys = [np.atleast_1d(key) for key in coefficients]
+        exponents, factors = (
+            finite_array(keys, "exponents"),
+            finite_array(list(coefficients.values()), "coefficients"),
+        )
+    else:
+        table = finite_array(coefficients, "coefficients")
+        exponents = np.argwhere(table) if table.any() else np.zeros((1, table.ndim))
+        factors = table[table != 0] if table.any() else np.zeros(1)
+    if (
+        exponents.shape[1:] != (inputs,)
+        or factors.ndim != 1
+        or (exponents < 0).any()
+        or (exponents % 1).any()
+    ):
+        raise ValueError(
+            f"each term needs a number, and {inputs} whole exponents from 0: one for each axis"
+        )
+    if exponents.sum(axis=1).max() > _MOST_DEGREE or exponents.sum() > _MOST_FACTORS:
+        raise ValueError(
+            f"the polynomial has {exponents.sum():,.0f} factors. The limit is {_MOST_DEGREE:,} in "
+            f"a term, and {_MOST_FACTORS:,} in all."
+        )
+    return exponents.astype(np.int64), factors.astype(np.float64)
+
+
+def _smooth_product(n: int, activation: str, tol: float, depth: int) -> Network:
+    """Return the product of n inputs in [-1, 1]: one layer, or a tree padded to `depth`."""
+
+    def build(scale: float) -> Network:
+        if not depth:
+            return smooth_gate(n, activation, scale)
+        # A first derivative loses fewer digits, so its scale can be smaller.
+        single = smooth_gate(1, activation, scale / 4)
+        network = gate_tree(n, smooth_gate(2, activation, scale), lambda: single)
+        return compose(*[single] * (depth - len(network.widths)), network)
+
+    cube = Target(lambda X: X.reshape(len(X), -1).prod(axis=1), ((-1, 1),) * n, True)
+    return best_scale(build, cube, tol)
+
+
+def _monomial(gate: Network, powers: Array, sizes: Array, height: float) -> Network:
+    axes = np.repeat(np.arange(len(powers)), powers)
+    counting = linear(np.eye(len(powers))[axes])
+    if len(gate.widths) == 1 and powers.max() > 1 and gate.layers[0].activation != "relu":
+        # Repeated factors make some neurons equal, and those are merged.
+        hidden, readout = gate.layers
+        step = np.abs(hidden.weight).max()
+        rows, group = np.unique(
+            np.sign(hidden.weight) @ counting.layers[0].weight, axis=0, return_inverse=True
+        )
+        merged = np.bincount(group.ravel(), readout.weight[0])
+        return shallow(step * rows / sizes, hidden.bias[0], height * merged, 0, hidden.activation)
+    return compose(linear([height]), gate, counting, linear(np.diag(1 / sizes)))
+
+
+def _teeth_for(size: float, rounded: float, tol: float) -> tuple[int, float]:
+    """Return the fewest teeth for an error of size 4^(-teeth - 1), and that error with rounding."""
+    errors = {
+        m: size * 4.0 ** (-m - 1) + 16 * (m + 4) * _EPSILON * rounded
+        for m in range(1, MOST_TEETH + 1)
+    }
+    teeth = next((m for m in errors if errors[m] <= tol), min(errors, key=errors.__getitem__))
+    return teeth, errors[teeth]
+
+
+def _by_theorem(network: Network, domain: Domain, error: float, tol: float) -> Approximation:
+    model = Approximation(network, domain, error, "conditional")
+    if error > tol:
+        raise ToleranceError(
+            f"tol={tol:g} was not met: rounding allows no less than {error:.2g}.", model
+        )
+    return model

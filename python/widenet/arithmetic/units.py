@@ -1,0 +1,147 @@
+"""Neurons that multiply exactly on all inputs, which no ReLU network does: it grows linearly."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arguments import FLOAT64, Array, as_points, read_only, shaped_array
+from ..core.network import Network, shallow
+from ..core.tables import as_table
+
+_STARTS = 8
+
+
+def exact_product(activation: str = "square") -> Network:
+    """Return a b as ((a + b)^2 - (a - b)^2) / 4, from 2 "square" or 4 "relu2" neurons.
+
+    Rounding is relative to the larger square, so 1e9 times 1e-9 gives 0. The other units keep it.
+    """
+    if activation not in ("square", "relu2"):
+        raise ValueError(f"activation must be 'square' or 'relu2', not {activation!r}")
+    count = 2 if activation == "square" else 4
+    weight = [[1, 1], [1, -1], [-1, -1], [-1, 1]][:count]
+    return shallow(weight, 0, [0.25, -0.25] * (count // 2), 0, activation)
+
+
+class Unit:
+    """One immutable neuron. Calling it maps (..., d) points to (...,) values."""
+
+    _LIMITS: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    _ROWS: ClassVar[tuple[int, ...]] = ()
+
+    def __init__(self, weights: ArrayLike) -> None:
+        self.weights = read_only(shaped_array(weights, "weights", *self._ROWS, None))
+        low, high = self._LIMITS
+        if self.weights.min() < low or self.weights.max() > high:
+            raise ValueError(f"the weights of {type(self).__name__} must be from {low} to {high}")
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.weights)
+
+    def _values(self, weights: Array, X: Array) -> Any:
+        raise NotImplementedError
+
+    def _with(self, weights: Array) -> Self:
+        return type(self)(weights)
+
+    def __call__(self, X: ArrayLike) -> Array:
+        points, batch = as_points(X, self.n_inputs)
+        values: Array = self._values(self.weights, points.astype(FLOAT64)).reshape(batch)[()]
+        return values
+
+    def fit(self, X: Any, y: Any, *, seed: int = 0) -> Self:
+        """Return the unit of this form with the least squared error, from a few starts."""
+        from scipy.optimize import least_squares
+
+        inputs, targets, _ = as_table(X, y)
+        if (inputs.shape[1], targets.shape[1]) != (self.n_inputs, 1):
+            raise ValueError(f"X must have {self.n_inputs} columns, and y one")
+        shape, (low, high) = self.weights.shape, self._LIMITS
+        inputs, size = inputs.astype(FLOAT64), np.abs(targets).max() or 1
+
+        def residuals(flat: Array) -> Any:
+            return (self._values(flat.reshape(shape), inputs) - targets[:, 0]) / size
+
+        rng = np.random.default_rng(seed)
+        starts = rng.uniform(max(low, -1), min(high, 1), (_STARTS, self.weights.size))
+        found = [self.weights.ravel()]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for start in [found[0], *starts]:
+                if np.isfinite(residuals(start)).all():
+                    found.append(
+                        least_squares(residuals, start, "cs", (low, high), ftol=1e-14, gtol=1e-14).x
+                    )
+            # The optimiser only nears the limits, at which these units are exact.
+            found += [np.where(np.abs(x - np.round(x)) < 1e-4, np.round(x), x) for x in found]
+            losses = np.nan_to_num([np.square(residuals(x)).sum() for x in found], nan=np.inf)
+        return self._with(found[losses.argmin()].reshape(shape))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.weights.tolist()})"
+
+
+class Quadratic(Unit):
+    """(w . x + b)(w' . x + b'). The weights are (2, d + 1): rows [*w, b] and [*w', b']."""
+
+    _ROWS = (2,)
+
+    @property
+    def n_inputs(self) -> int:
+        return int(self.weights.shape[1]) - 1
+
+    def _values(self, weights: Array, X: Array) -> Any:
+        return (X @ weights[:, :-1].T + weights[:, -1]).prod(axis=1)
+
+
+class SigmaPi(Unit):
+    """A weighted sum of products. `terms` has the inputs' indices for each weight."""
+
+    def __init__(self, weights: ArrayLike, terms: Sequence[Sequence[int]], n_inputs: int) -> None:
+        super().__init__(weights)
+        self.terms, self._n_inputs = tuple(map(tuple, terms)), n_inputs
+        known = all(index in range(n_inputs) for term in self.terms for index in term)
+        if len(self.terms) != len(self.weights) or not known:
+            raise ValueError(f"each weight needs a term, of indices below {n_inputs}")
+
+    @property
+    def n_inputs(self) -> int:
+        return self._n_inputs
+
+    def _with(self, weights: Array) -> Self:
+        return type(self)(weights, self.terms, self._n_inputs)
+
+    def _values(self, weights: Array, X: Array) -> Any:
+        return sum(
+            w * X[:, list(term)].prod(axis=1) for w, term in zip(weights, self.terms, strict=True)
+        )
+
+
+class ProductUnit(Unit):
+    """exp(w . log x), the product of the inputs to the powers w. Inputs must be positive."""
+
+    def _values(self, weights: Array, X: Array) -> Any:
+        if (X <= 0).any():
+            raise ValueError(f"a product unit needs positive inputs, but got {X[X <= 0][0]}")
+        return (X**weights).prod(axis=1)
+
+
+class NAU(Unit):
+    """The neural addition unit w . x, with weights from -1 to 1."""
+
+    _LIMITS = (-1, 1)
+
+    def _values(self, weights: Array, X: Array) -> Any:
+        return X @ weights
+
+
+class NMU(Unit):
+    """The neural multiplication unit: the product of w x + (1 - w), with weights from 0 to 1."""
+
+    _LIMITS = (0, 1)
+
+    def _values(self, weights: Array, X: Array) -> Any:
+        # Without the parentheses, a tiny input would vanish beside the 1.
+        return (weights * X + (1 - weights)).prod(axis=1)

@@ -1,0 +1,242 @@
+"""Combining networks. Results equal their definitions to rounding, and sparse layers stay sparse.
+
+Grids and interpolants also keep their compact form under linear maps of their outputs, and when
+they are stacked or added on the same grid.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.approximation import as_network
+from ..core.arguments import FLOAT64, finite_array, positive_integer
+from ..core.layers import Dense, is_sparse
+from ..core.limits import limits
+from ..core.network import Network
+from ..core.structured import LocalForm, StructuredNetwork
+
+# Neurons that pass any z through a layer exactly: their weights, biases and readout.
+_MIRRORED = [1, -1], [0, 0], [1, -1]
+_CARRIERS: dict[str, tuple[Sequence[float], Sequence[float], Sequence[float]]] = {
+    **dict.fromkeys(["relu", "softplus", "gelu", "silu"], _MIRRORED),
+    "leaky_relu": ([1, -1], [0, 0], [1 / 1.01, -1 / 1.01]),
+    "square": ([1, 1], [1, -1], [0.25, -0.25]),
+    "relu2": ([1, -1, 1, -1], [1, -1, -1, 1], [0.25, 0.25, -0.25, -0.25]),
+}
+# A matrix with blocks of zeros is stored sparse from this many entries.
+_SMALL = 4096
+
+
+def linear(weight: Any, bias: ArrayLike = 0) -> Network:
+    """Return `X @ weight.T + bias`, with no hidden layer. A flat weight gives a scalar network."""
+    flat = not is_sparse(weight) and np.ndim(weight) == 1
+    return Network([Dense([weight] if flat else weight, bias, dtype=FLOAT64)], scalar=flat)
+
+
+def collapse(net: Any) -> Network:
+    """Return the network with each linear layer merged into the layer after it."""
+    network = as_network(net)
+    if all(layer.activation != "identity" for layer in network.layers[:-1]):
+        return network
+    return Network(_merged(network.layers), scalar=network.scalar)
+
+
+def _merged(layers: Iterable[Dense]) -> list[Dense]:
+    merged: list[Dense] = []
+    for layer in layers:
+        if merged and merged[-1].activation == "identity":
+            first = merged.pop()
+            weight = _product(layer.weight, first.weight)
+            bias = layer.weight @ first.bias.astype(FLOAT64) + layer.bias
+            layer = Dense(
+                weight, bias, layer.activation, dtype=np.result_type(layer.dtype, first.dtype)
+            )
+        merged.append(layer)
+    return merged
+
+
+def _product(left: Any, right: Any) -> Any:
+    size = left.shape[0] * right.shape[1]
+    if is_sparse(left) or is_sparse(right):
+        from scipy import sparse
+
+        left, right = sparse.csc_array(left), sparse.csr_array(right)
+        size = min(size, int(np.diff(left.indptr).astype(float) @ np.diff(right.indptr)))
+    limits.check("literal_weights", size, "Merging these layers", "Join them with wn.Network")
+    return left.astype(FLOAT64) @ right.astype(FLOAT64)
+
+
+def compose(*nets: Any) -> Network:
+    """Return the composition, so that `compose(f, g)(X)` is `f(g(X))`. Hidden depths add up."""
+    networks = _networks(nets)[::-1]
+    for inner, outer in itertools.pairwise(networks):
+        if inner.n_outputs != outer.n_inputs:
+            raise ValueError(f"{inner} cannot feed {outer}: its outputs are not the other's inputs")
+    scalar = networks[-1].scalar
+    form = _compact_form(networks[0])
+    later = [layer for network in networks[1:] for layer in network.layers]
+    if form and all(layer.activation == "identity" for layer in later):
+        values = form.values
+        for network in networks[1:]:
+            values = network(values).reshape(len(values), -1)
+        return _with_values(form, values, scalar)
+    return Network(_merged([*networks[0].layers, *later]), scalar=scalar)
+
+
+def _networks(nets: Sequence[Any]) -> list[Network]:
+    if not nets:
+        raise ValueError("at least one network is needed")
+    return [as_network(net) for net in nets]
+
+
+def _compact_form(network: Network) -> Any:
+    """Return the form of a network whose outputs are weighted means of a table's rows, or None."""
+    form = network._form if isinstance(network, StructuredNetwork) else None
+    return form if isinstance(form, LocalForm) else None
+
+
+def _with_values(form: Any, values: Any, scalar: bool) -> Network:
+    return StructuredNetwork(
+        dataclasses.replace(form, values=values).astype(values.dtype), scalar=scalar
+    )
+
+
+def _map_outputs(network: Network, weight: Any, scalar: bool) -> Network:
+    return compose(Network([Dense(weight, 0, dtype=network.dtype)], scalar=scalar), network)
+
+
+def scale(net: Any, factor: ArrayLike) -> Network:
+    """Return `factor * net`, for one number or one for each output."""
+    network, factors = as_network(net), finite_array(factor, "factor")
+    if factors.shape not in ((), (network.n_outputs,)):
+        raise ValueError(
+            f"factor has shape {factors.shape}, but there are {network.n_outputs} outputs"
+        )
+    diagonal = _repeated([[1.0]], network.n_outputs)
+    return _map_outputs(network, diagonal * factors, network.scalar)
+
+
+def add(*nets: Any) -> Network:
+    """Return the sum of networks with the same inputs and outputs. Their widths add up."""
+    networks = _networks(nets)
+    if len({network.n_outputs for network in networks}) > 1:
+        raise ValueError("networks must have the same number of outputs to be added")
+    stacked = stack(*networks)
+    eye = _repeated([[1.0]], networks[0].n_outputs)
+    summing = _joined([eye] * len(networks), "hstack")
+    return _map_outputs(stacked, summing, all(network.scalar for network in networks))
+
+
+def stack(*nets: Any) -> Network:
+    """Return one network with all the outputs of some that have the same inputs.
+
+    Layers at the same depth must share an activation. Shallower networks are padded.
+    """
+    networks = _networks(nets)
+    if len({network.n_inputs for network in networks}) > 1:
+        raise ValueError("networks must have the same number of inputs to be stacked")
+    forms = [_compact_form(network) for network in networks]
+    if all(form and _same_grid(form, forms[0]) for form in forms):
+        return _with_values(forms[0], np.hstack([form.values for form in forms]), False)
+    return _in_parallel(networks, "vstack")
+
+
+def _same_grid(a: Any, b: Any) -> bool:
+    names = [field.name for field in dataclasses.fields(a) if field.name != "values"]
+    alike = type(a) is type(b) and a.values.dtype == b.values.dtype
+    return alike and all(np.array_equal(getattr(a, name), getattr(b, name)) for name in names)
+
+
+def side_by_side(*nets: Any) -> Network:
+    """Like `stack`, but each network takes its own inputs, in order."""
+    return _in_parallel(_networks(nets), "block_diag")
+
+
+def _in_parallel(networks: list[Network], first_join: str) -> Network:
+    dtype = np.result_type(*{network.dtype for network in networks})
+    chains = [_with_readout(network) for network in networks]
+    names = [layer.activation for layer in max(chains, key=len)]
+    for index, chain in enumerate(chains):
+        own = [layer.activation for layer in chain[:-1]]
+        if own != names[: len(own)] or "softmax" in own:
+            raise ValueError(
+                f"a layer has one elementwise activation, so networks with hidden layers {own} and "
+                f"{names[:-1]} cannot be joined"
+            )
+        chains[index] = _padded(chain, names[len(own) : -1])
+    layers = [
+        Dense(
+            _joined([layer.weight for layer in level], "block_diag" if depth else first_join),
+            np.concatenate([layer.bias for layer in level]),
+            names[depth],
+            dtype=dtype,
+        )
+        for depth, level in enumerate(zip(*chains, strict=True))
+    ]
+    return Network(layers)
+
+
+def _with_readout(network: Network) -> list[Dense]:
+    layers = _merged(network.layers)
+    if layers[-1].activation != "identity":
+        layers.append(Dense(_repeated([[1.0]], network.n_outputs), 0, dtype=network.dtype))
+    return layers
+
+
+def _padded(layers: list[Dense], activations: Sequence[str]) -> list[Dense]:
+    outputs, dtype, extra = layers[-1].shape[0], layers[-1].dtype, []
+    for name in activations:
+        if name not in _CARRIERS:
+            raise ValueError(
+                f"{name!r} neurons cannot pass a value on exactly, so depth cannot be padded with "
+                f"them. These can: {', '.join(_CARRIERS)}."
+            )
+        weights, biases, readout = _CARRIERS[name]
+        extra += [
+            Dense(
+                _repeated(np.transpose([weights]), outputs),
+                np.tile(biases, outputs),
+                name,
+                dtype=dtype,
+            ),
+            Dense(_repeated([readout], outputs), 0, dtype=dtype),
+        ]
+    return _merged([*layers, *extra])
+
+
+def pad_depth(net: Any, depth: int, activation: str = "relu") -> Network:
+    """Return an equal network with `depth` hidden layers. New ones have two neurons an output."""
+    network = as_network(net)
+    if positive_integer(depth, "depth", 100_000) == len(network.widths):
+        return network
+    layers = _with_readout(network)
+    if depth < len(layers) - 1:
+        raise ValueError(f"the network already has {len(layers) - 1} hidden layers")
+    return Network(
+        _padded(layers, [activation] * (int(depth) - len(layers) + 1)), scalar=network.scalar
+    )
+
+
+def _repeated(block: Any, count: int) -> Any:
+    """Return a block-diagonal matrix of copies."""
+    if count**2 * np.size(block) <= _SMALL:
+        return np.kron(np.eye(count), block)
+    from scipy import sparse
+
+    return sparse.csr_array(sparse.kron(sparse.eye_array(count), np.asarray(block, FLOAT64)))
+
+
+def _joined(blocks: list[Any], how: str) -> Any:
+    """Join matrices by "vstack", "hstack" or "block_diag"."""
+    from scipy import sparse
+
+    dense = not any(map(is_sparse, blocks))
+    if dense and how != "block_diag":
+        return getattr(np, how)(blocks)
+    joined = getattr(sparse, how)([sparse.coo_array(block) for block in blocks])
+    size = joined.shape[0] * joined.shape[1]
+    return joined.toarray() if dense and size <= max(_SMALL, 4 * joined.nnz) else joined

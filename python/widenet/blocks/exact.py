@@ -1,0 +1,70 @@
+"""Functions that ReLU networks compute exactly, apart from rounding."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.arguments import positive_integer
+from ..core.domain import as_domain, corners
+from ..core.network import Network, shallow
+from .algebra import compose, linear, pad_depth
+
+_MOST_INPUTS = 1_000_000
+
+
+def identity(n: int = 1) -> Network:
+    """Return x as relu(x) - relu(-x): 2 n neurons, right everywhere. It is scalar if n is 1."""
+    from scipy import sparse
+
+    n = positive_integer(n, "n", _MOST_INPUTS)
+    return pad_depth(linear([1] if n == 1 else sparse.eye_array(n)), 1)
+
+
+def identity_on(domain: Any) -> Network:
+    """Return x as relu(x - low) + low: one neuron for each input, but wrong below the domain."""
+    low, _ = corners(as_domain(domain))
+    eye = np.eye(len(low))
+    return shallow(eye, -low, eye[0] if len(low) == 1 else eye, low, "relu")
+
+
+def absolute() -> Network:
+    """Return |x| as relu(x) + relu(-x)."""
+    return shallow([[1], [-1]], 0, [1, 1], 0, "relu")
+
+
+def maximum(n: int = 2) -> Network:
+    """Return the largest of n inputs, in ceil(log2 n) hidden layers.
+
+    It has 3 (n - 1) neurons, and 2 more for each layer that a value crosses without a partner.
+    """
+    return compose(linear([1]), maxima([positive_integer(n, "n", _MOST_INPUTS)]))
+
+
+def minimum(n: int = 2) -> Network:
+    """Return the smallest of n inputs, with the size of `maximum`."""
+    from scipy import sparse
+
+    largest = maximum(n)
+    return compose(linear([-1]), largest, linear(-sparse.eye_array(largest.n_inputs)))
+
+
+def maxima(sizes: Sequence[int]) -> Network:
+    """Return the largest value in each of some runs of inputs, which have these lengths."""
+    from scipy import sparse
+
+    counts = np.array(sizes)
+    stages = [linear(sparse.eye_array(counts.sum()))]
+    while counts.max() > 1:
+        # max(a, b) is relu(b) - relu(-b) + relu(a - b). A lone b needs only the first two.
+        eye = sparse.eye_array(counts.sum(), format="csr")
+        place = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        second = np.flatnonzero(place % 2 == 0)
+        paired = (place + 1 < np.repeat(counts, counts))[second]
+        b, a = eye[second], eye[second[paired] + 1]
+        keep = sparse.eye_array(len(second), format="csc")
+        weight = sparse.vstack([b, -b, a - b[np.flatnonzero(paired)]])
+        readout = sparse.hstack([keep, -keep, keep[:, np.flatnonzero(paired)]])
+        stages.append(shallow(weight, 0, readout, 0, "relu"))
+        counts = (counts + 1) // 2
+    return compose(*stages[::-1])

@@ -1,0 +1,119 @@
+"""Steps, bumps, towers, and steep classifiers for regions.
+
+A classifier is within `tol` of 1 at points that are at least `band / 2` inside every face, and
+within `tol` of 0 at points at least that far outside some face. Between, it is uncertain.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arguments import Array, finite_number, positive_integer, positive_number, shaped_array
+from ..core.domain import as_domain, corners
+from ..core.layers import Dense
+from ..core.network import Network, shallow
+from .algebra import scale
+
+
+def step(at: float = 0, *, steepness: float = 100) -> Network:
+    """Return one sigmoid that rises from 0 to 1, within exp(-steepness |x - at|) of a jump."""
+    rate = positive_number(steepness, "steepness")
+    return shallow([[rate]], -rate * finite_number(at, "at"), [1], 0, "sigmoid")
+
+
+def ramp(low: float = 0, high: float = 1) -> Network:
+    """Return two ReLUs that rise in a straight line from 0 at `low` to 1 at `high`."""
+    ((low, high),) = as_domain((low, high))
+    return shallow([[1], [1]], [-low, -high], np.array([1, -1]) / (high - low), 0, "relu")
+
+
+def bump(low: float = 0, high: float = 1, height: float = 1, *, steepness: float = 100) -> Network:
+    """Return a step up at `low` and a step down at `high`: two sigmoids."""
+    (edges,), rate = as_domain((low, high)), positive_number(steepness, "steepness")
+    readout = np.array([1, -1]) * finite_number(height, "height")
+    return shallow([[rate], [rate]], -rate * np.array(edges), readout, 0, "sigmoid")
+
+
+def _logit(tol: float) -> float:
+    if positive_number(tol, "tol") >= 0.5:
+        raise ValueError(f"tol must be below 0.5, not {tol!r}")
+    return -math.log(tol)
+
+
+def _faces(normals: Array, offsets: Array, steepness: float) -> Dense:
+    """Return a sigmoid of the distance inside each face, in units of 1 / steepness."""
+    lengths = np.linalg.norm(normals, axis=1)
+    if not lengths.all():
+        raise ValueError(f"normal {lengths.argmin()} is zero")
+    return Dense(-steepness * normals / lengths[:, None], steepness * offsets / lengths, "sigmoid")
+
+
+def half_space(
+    normal: ArrayLike, offset: float = 0, *, band: float = 0.01, tol: float = 1e-6
+) -> Network:
+    """Return one sigmoid that classifies the points with `normal @ x <= offset`."""
+    steepness = 2 * _logit(tol) / positive_number(band, "band")
+    normals = shaped_array(normal, "normal", None)[None]
+    face = _faces(normals, np.array([finite_number(offset, "offset")]), steepness)
+    return Network([face, Dense([[1]], 0)], scalar=True)
+
+
+def polytope(
+    normals: ArrayLike, offsets: ArrayLike, *, band: float = 0.01, tol: float = 1e-6
+) -> Network:
+    """Return a classifier of the points with `normals @ x <= offsets`, for (k, d) normals.
+
+    Its hidden layers are a sigmoid for each face, and one that is on when they all are.
+    """
+    A = shaped_array(normals, "normals", None, None)
+    k = len(A)
+    # Outside the band, the faces together are then within 1/4 of a whole number.
+    steepness = 2 * math.log(4 * k) / positive_number(band, "band")
+    gate = 4 * _logit(tol)
+    faces = _faces(A, shaped_array(offsets, "offsets", k), steepness)
+    every = Dense(np.full((1, k), gate), gate * (0.5 - k), "sigmoid")
+    return Network([faces, every, Dense([[1]], 0)], scalar=True)
+
+
+def box(domain: ArrayLike, *, band: float = 0.01, tol: float = 1e-6) -> Network:
+    """Return a classifier of a box, given as (low, high) pairs: 2 d + 1 neurons."""
+    low, high = corners(as_domain(domain))
+    eye = np.eye(len(low))
+    return polytope(np.vstack([-eye, eye]), np.append(-low, high), band=band, tol=tol)
+
+
+def square_tower(domain: ArrayLike, height: float = 1, *, band: float = 0.01) -> Network:
+    """Return `height` on a box and 0 away from it. To tile a region, use `wn.box_towers`."""
+    return scale(box(domain, band=band), finite_number(height, "height"))
+
+
+def round_tower(
+    centre: ArrayLike = (0, 0),
+    radius: float = 1,
+    height: float = 1,
+    *,
+    slabs: int = 16,
+    band: float = 0.01,
+) -> Network:
+    """Return a tower in the plane where some slabs all overlap: 2 slabs + 1 neurons.
+
+    Its base is a regular polygon, between `radius` and `radius / cos(pi / (2 slabs))`.
+    """
+    if positive_integer(slabs, "slabs", 1_000_000) < 2:
+        raise ValueError("slabs must be at least 2")
+    angles = np.pi * np.arange(2 * slabs) / slabs
+    normals = np.column_stack([np.cos(angles), np.sin(angles)])
+    offsets = normals @ shaped_array(centre, "centre", 2) + positive_number(radius, "radius")
+    return scale(polytope(normals, offsets, band=band), finite_number(height, "height"))
+
+
+def xor(*, band: float = 0.01, tol: float = 1e-6) -> Network:
+    """Return a classifier of the two opposite quadrants in which x and y differ in sign.
+
+    It is a sigmoid of |x - y| - |x + y|, from four ReLUs. One monotone neuron cannot do this, since
+    it is on in a half-plane, and the two classes' convex hulls cross.
+    """
+    gate = _logit(tol) / positive_number(band, "band")
+    folds = Dense([[1, -1], [-1, 1], [1, 1], [-1, -1]], 0, "relu")
+    return Network([folds, Dense([[gate, gate, -gate, -gate]], 0, "sigmoid")], scalar=True)

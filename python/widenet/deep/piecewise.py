@@ -1,0 +1,147 @@
+"""Any continuous piecewise-linear function as an exact ReLU network of logarithmic depth."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..blocks import compose, linear, minimum
+from ..blocks.exact import maxima
+from ..core.arguments import Array, shaped_array
+from ..core.limits import limits
+from ..core.network import Network
+
+_Terms = dict[frozenset[int], int]
+
+
+def piecewise_linear(
+    slopes: ArrayLike,
+    offsets: ArrayLike,
+    groups: Iterable[Iterable[int]],
+    *,
+    least_depth: bool = False,
+) -> Network:
+    """Return the minimum over some groups of the maximum of each group's affine pieces.
+
+    Every continuous piecewise-linear function has this form. With G groups of at most p pieces, the
+    network has ceil(log2 p) + ceil(log2 G) hidden layers.
+
+    Args:
+        slopes, offsets: (P, d) and (P,). Piece j is `slopes[j] @ x + offsets[j]`.
+        groups: lists of indices of pieces.
+        least_depth: use at most ceil(log2(d + 1)) hidden layers. The width may be exponential.
+    """
+    A = shaped_array(slopes, "slopes", None, None)
+    b = shaped_array(offsets, "offsets", len(A))
+    sets = list(dict.fromkeys(map(frozenset, groups)))
+    if not sets or not all(group and all(j in range(len(A)) for j in group) for group in sets):
+        raise ValueError(f"groups must not be empty, and must hold indices below {len(A)}")
+    # A group that holds another is never the smallest.
+    sets = [group for group in sets if not any(other < group for other in sets)]
+    outer = minimum(len(sets))
+    if least_depth:
+        terms = _shorten(_expand_minimum(sets), A, b)
+        sets, outer = list(terms), linear(list(terms.values()))
+    pieces = [int(j) for group in sets for j in sorted(group)]
+    return compose(outer, maxima([len(group) for group in sets]), linear(A[pieces], b[pieces]))
+
+
+def from_regions(
+    slopes: ArrayLike,
+    offsets: ArrayLike,
+    regions: Sequence[ArrayLike],
+    *,
+    least_depth: bool = False,
+) -> Network:
+    """Like `piecewise_linear`, given the (k, d) vertices of the convex region of each piece.
+
+    The regions must fill a convex set, and the network is right on that set.
+    """
+    A = shaped_array(slopes, "slopes", len(regions), None)
+    b = shaped_array(offsets, "offsets", len(A))
+    corners = [shaped_array(region, "a region", None, A.shape[1]) for region in regions]
+    # A region's group is its piece, and a steep wall on each face that stays above the function.
+    # The other pieces would not do as walls: those that are below it there may be too low outside.
+    groups = []
+    for slope, offset, x in zip(A, b, corners, strict=True):
+        faces, centre = _faces(x), x.mean(axis=0)
+        rise = np.linalg.norm(A - slope, axis=1).max() * np.linalg.norm(x - centre, axis=1).max()
+        walls = rise * faces / -(faces @ np.append(centre, 1))[:, None]
+        groups.append(np.append(slope, offset) + np.vstack([0 * faces[0], walls]))
+    pieces = np.vstack(groups)
+    indices = np.split(np.arange(len(pieces)), np.cumsum([len(group) for group in groups])[:-1])
+    network = piecewise_linear(
+        pieces[:, :-1], pieces[:, -1], map(np.ndarray.tolist, indices), least_depth=least_depth
+    )
+    slack = 1e-9 * np.abs(pieces).max() * (1 + max(np.abs(x).max() for x in corners))
+    for j, x in enumerate(corners):
+        if np.abs(network(x) - x @ A[j] - b[j]).max() > slack:
+            raise ValueError(f"the pieces are not continuous on a convex set: see region {j}")
+    return network
+
+
+def _faces(corners: Array) -> Array:
+    """Return rows [normal, offset] whose affine functions are not positive on the convex hull."""
+    from scipy.spatial import ConvexHull
+
+    if np.linalg.matrix_rank(corners - corners[0]) < corners.shape[1]:
+        raise ValueError(f"the region with a corner at {corners[0].tolist()} is flat")
+    if corners.shape[1] == 1:
+        return np.array([[-1, corners.min()], [1, -corners.max()]])
+    return np.unique(ConvexHull(corners).equations, axis=0)
+
+
+def _check(terms: _Terms) -> None:
+    limits.check("maxima", len(terms), "The least depth", "Leave out least_depth")
+
+
+def _expand_minimum(sets: list[frozenset[int]]) -> _Terms:
+    """Write a minimum of maxima as a sum of maxima, by inclusion and exclusion."""
+    terms: _Terms = {}
+    for group in sets:
+        grown = defaultdict(int, terms)
+        grown[group] += 1
+        for other, count in terms.items():
+            grown[other | group] -= count
+        _check(terms := {key: count for key, count in grown.items() if count})
+    return terms
+
+
+def _shorten(terms: _Terms, A: Array, b: Array) -> _Terms:
+    """Rewrite each maximum of more than d + 1 pieces as a sum of shorter ones."""
+    d = A.shape[1]
+    pending = defaultdict(int, terms)
+    for size in range(max(map(len, terms)), d + 1, -1):
+        for group in [key for key in pending if len(key) == size]:
+            if not (count := pending.pop(group)):
+                continue
+            chosen = sorted(group)[: d + 2]
+            weights = _dependence([[Fraction(1), *map(Fraction, A[j])] for j in chosen])
+            gap = sum(w * Fraction(b[j]) for w, j in zip(weights, chosen, strict=True))
+            # A mean of these pieces is never above a mean of the others, so they are not all the
+            # strict maximum at once.
+            lower = [j for w, j in zip(weights, chosen, strict=True) if (w if gap >= 0 else -w) < 0]
+            for k in range(1, len(lower) + 1):
+                for dropped in itertools.combinations(lower, k):
+                    pending[group.difference(dropped)] -= (-1) ** k * count
+                _check(pending)
+    return {key: count for key, count in pending.items() if count}
+
+
+def _dependence(vectors: list[list[Fraction]]) -> list[Fraction]:
+    """Return weights, not all zero, under which k + 1 vectors of length k add up to zero."""
+    k = len(vectors) - 1
+    rows = [
+        [*vector, *(Fraction(i == j) for j in range(k + 1))] for i, vector in enumerate(vectors)
+    ]
+    for column in range(k):
+        if pivot := next((row for row in rows if row[column]), None):
+            rows.remove(pivot)
+            rows = [
+                [x - row[column] / pivot[column] * p for x, p in zip(row, pivot, strict=True)]
+                for row in rows
+            ]
+    return rows[0][k:]

@@ -1,0 +1,152 @@
+"""Networks whose width does not grow with their accuracy."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..blocks import compose, linear
+from ..construct.scales import best_bias, best_scale, checked_claim
+from ..core.approximation import Approximation, as_network
+from ..core.arguments import FLOAT64, Array, positive_integer, positive_number
+from ..core.domain import Domain, as_domain, check_inputs, corners
+from ..core.layers import Dense, is_sparse
+from ..core.limits import limits
+from ..core.network import Network, shallow
+from ..core.target import Target
+
+
+def sawtooth(k: int) -> Network:
+    """Return k layers of 2 ReLUs that zigzag between 0 and 1 in 2^k pieces on [0, 1].
+
+    Each layer uses up one bit of the input, so k is at most 53.
+    """
+    tent = shallow([[1], [1]], [0, -0.5], [2, -4], 0, "relu")
+    return compose(*[tent] * positive_integer(k, "k", 53))
+
+
+def shallow_parts(network: Network) -> tuple[Array, Array, Array, Array]:
+    """Return the dense float64 W, b, v and c of a network with one hidden layer."""
+    if len(network.layers) != 2 or network.layers[1].activation != "identity":
+        raise ValueError(f"this needs one hidden layer and a linear readout, not {network}")
+    size = network.n_inputs + network.n_outputs + 1
+    check_depth(network.widths[0], size)
+    W, v = (w.toarray() if is_sparse(w := layer.weight) else w for layer in network.layers)
+    b, c = (layer.bias for layer in network.layers)
+    return W.astype(FLOAT64), b.astype(FLOAT64), v.astype(FLOAT64), c.astype(FLOAT64)
+
+
+def check_depth(depth: int, width: int) -> None:
+    limits.check("layers", depth, "This network", "Use a smaller one")
+    limits.check("literal_weights", depth * width**2, "This network", "Use a smaller one")
+
+
+def _one_neuron_a_layer(
+    network: Network,
+    box: Domain,
+    carry: Callable[[Array, Array], tuple[Array, Array, Array, Array]],
+) -> Network:
+    """Each layer holds the inputs, the running outputs and one neuron.
+
+    `carry(low, high)` gives a, b, c and e such that c activation(a z + b) + e is z in that range.
+    """
+    W, b, v, c = shallow_parts(network)
+    (m, width), d, name = v.shape, len(box), network.layers[0].activation
+    low, high = corners(box)
+    # Bounds on each neuron, and so on every running sum.
+    unit = Network([Dense(W, b, name)])._subject()
+    reach = np.array([model[2:4] for model in unit.models(box, 0)["outputs"]]).reshape(width, 2)
+    terms = v[:, :, None] * reach
+    sums = [
+        np.cumsum(np.pad(bound, [(0, 0), (1, 0)]), axis=1)
+        for bound in (terms.min(axis=2), terms.max(axis=2))
+    ]
+    gain, shift, back, rest = carry(
+        np.append(low, sums[0].min(axis=1)), np.append(high, sums[1].max(axis=1))
+    )
+
+    # The carried values, as an affine function of the layer before.
+    state, offset = np.eye(d + m, d), np.zeros(d + m)
+    layers = []
+    for k in range(width):
+        weight = np.vstack([gain[:, None] * state, W[k] @ state[:d]])
+        layers.append(
+            Dense(weight, np.append(gain * offset + shift, W[k] @ offset[:d] + b[k]), name)
+        )
+        state, offset = np.column_stack([np.diag(back), np.append(np.zeros(d), v[:, k])]), rest
+    return Network([*layers, Dense(state[d:], offset[d:] + c)], scalar=network.scalar)
+
+
+def narrow(net: Any, domain: Any) -> Network:
+    """Turn N ReLUs in one layer into N layers of d + m + 1, equal on the domain.
+
+    The result is float64, since its rounding grows with N and with the size of the running sums.
+    """
+    network, box = as_network(net), as_domain(domain)
+    check_inputs(box, network.n_inputs)
+    if network.layers[0].activation != "relu":
+        raise ValueError("narrow needs a ReLU network. For smooth ones, use narrow_smooth.")
+    return _one_neuron_a_layer(network, box, lambda low, _: (low**0, -low, low**0, low))
+
+
+def narrow_smooth(net: Any, domain: Any, tol: float) -> Approximation:
+    """Like `narrow` for a smooth activation, which carries values where it is nearly straight."""
+    network, box, tol = as_network(net), as_domain(domain), positive_number(tol, "tol")
+    check_inputs(box, network.n_inputs)
+    name = network.layers[0].activation
+    bias, slope = best_bias(name, 1) if name != "softmax" else (0, 0)
+    if not slope:
+        raise ValueError(f"{name!r} has no slope with which to carry a value")
+    level = float(Network([Dense([[1]], 0, name)], scalar=True)(bias))
+
+    def build(scale: float) -> Network:
+        def carry(low: Array, high: Array) -> tuple[Array, Array, Array, Array]:
+            middle, gain = (low + high) / 2, 2 * scale / np.where(high > low, high - low, 1)
+            return gain, bias - gain * middle, 1 / (gain * slope), middle - level / (gain * slope)
+
+        return _one_neuron_a_layer(network, box, carry)
+
+    target = Target(network, box, True)
+    return checked_claim(best_scale(lambda scale: build(scale**2), target, tol), target, tol, "")
+
+
+def narrow_lipschitz(
+    f: Callable[..., Any], domain: Any, *, cells: int, lipschitz: float, vectorized: bool = True
+) -> Approximation:
+    """Approximate a scalar `f` by 2 (cells + 1)^d layers of d + 1 ReLUs.
+
+    With n cells and longest side s, the error is at most L s (sqrt(d / n) / 2 + sqrt(d) / n).
+    """
+    target = Target(f, as_domain(domain), vectorized)
+    n, d, sides = positive_integer(cells, "cells"), len(target.domain), target.high - target.low
+    slope = positive_number(lipschitz, "lipschitz", or_zero=True) * sides.max()
+    check_depth(2 * (n + 1) ** d, d + 1)
+    vertices = np.indices((n + 1,) * d).reshape(d, -1).T / n - 0.5
+    vertices = vertices[np.argsort(np.square(vertices).sum(axis=1), kind="stable")]
+    values = scalar_values(target, vertices + 0.5)
+
+    # The state is x + 1/2, which is never negative, and g. Each vertex clips g between two planes.
+    first = np.vstack([np.diag(1 / sides), np.zeros(d)])
+    stages = [linear(first, np.append(-target.low / sides, values[0]))]
+    for vertex, value in zip(vertices, values, strict=True):
+        for sign in 1, -1:
+            tilt = -sign * slope * math.sqrt(n / d) * vertex
+            level = value - tilt @ (vertex + 0.5)
+            weight, readout = np.eye(d + 1), np.eye(d + 1)
+            weight[d], readout[d] = sign * np.append(tilt, -1), np.append(tilt, -sign)
+            last = np.append(np.zeros(d), level)
+            stages.append(shallow(weight, sign * last, readout, last, "relu"))
+    network = compose(linear(np.eye(d + 1)[d]), *stages[::-1])
+    error = slope * (math.sqrt(d / n) / 2 + math.sqrt(d) / n)
+    error += 2.0**-48 * len(stages) * (np.abs(values).max() + slope * math.sqrt(n * d))
+    if np.abs(network(target.from_unit(vertices + 0.5)) - values).max() > error:
+        raise ValueError(f"lipschitz={lipschitz:g} is too small: the samples contradict it")
+    return Approximation(network, target.domain, error, "conditional", target.calls)
+
+
+def scalar_values(target: Target, unit: Array) -> Array:
+    values = target(target.from_unit(unit))
+    if values.shape[1] != 1:
+        raise ValueError(f"f must have one output, not {values.shape[1]}")
+    return values[:, 0]
