@@ -4,7 +4,7 @@ project(widenet LANGUAGES CXX)
 option(WIDENET_OPENMP "Use threads, if the compiler has OpenMP" ON)
 option(WIDENET_WIDE_VECTORS "On x86-64, also build for AVX2 and AVX-512" ON)
 option(WIDENET_WERROR "Treat compiler warnings as errors" OFF)
-option(WIDENET_PYTHON "Build the Python extension modules" ON)
+option(WIDENET_PYTHON "Build the Python extension modules" ${PROJECT_IS_TOP_LEVEL})
 option(WIDENET_BENCHMARKS "Build the C++ microbenchmarks" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -69,12 +69,15 @@ list(FILTER core_sources EXCLUDE REGEX "/cpp/bindings/[^/]*$")
 foreach(level IN LISTS levels)
   add_library(widenet_${level} STATIC ${core_sources})
   target_include_directories(widenet_${level} PUBLIC cpp)
+  target_compile_features(widenet_${level} PUBLIC cxx_std_20)
   target_compile_options(widenet_${level} PRIVATE ${flags_${level}})
   target_compile_definitions(widenet_${level} PRIVATE EIGEN_DONT_PARALLELIZE
     WIDENET_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
   target_link_libraries(widenet_${level} PRIVATE Eigen3::Eigen
     $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 endforeach()
+set(WIDENET_LEVEL baseline CACHE STRING "The instruction set of widenet::core: ${levels}")
+add_library(widenet::core ALIAS widenet_${WIDENET_LEVEL})
 
 if(WIDENET_PYTHON)
   # The bindings see no vector types, so one compilation of them serves every level.

@@ -61,7 +61,9 @@ def model_for(name: str) -> Any:
     from swimnetworks import Dense, Linear
 
     if name == "MLPRegressor":
-        mlp = make_pipeline(StandardScaler(), MLPRegressor([WIDTH], random_state=0))
+        mlp = make_pipeline(
+            StandardScaler(), MLPRegressor(hidden_layer_sizes=[WIDTH], random_state=0)
+        )
         return lambda X, y: (
             TransformedTargetRegressor(mlp, transformer=StandardScaler()).fit(X, y).predict
         )
@@ -83,11 +85,12 @@ def run(name: str, chosen: dict[str, tuple[Any, ...]]) -> list[tuple[float, floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mlp", action="store_true", help="add MLPRegressor, which is slow")
-    names = ["widenet", "SWIM"] + ["MLPRegressor"] * parser.parse_args().mlp
+    parser.add_argument("--mlp", action="store_true", help="add MLPRegressor, on every sixth table")
+    with_mlp = parser.parse_args().mlp
+    names = ["widenet", "SWIM"] + ["MLPRegressor"] * with_mlp
     for variable in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(variable, None)
-    chosen, results = tables(), {}
+    chosen, results = dict(list(tables().items())[4::6] if with_mlp else tables()), {}
     for name in names:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             results[name] = np.array(pool.apply(run, (name, chosen)))

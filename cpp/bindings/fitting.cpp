@@ -28,6 +28,19 @@ void register_triangle(py::module_& module) {
         if (unknowns == 0 || std::max(unknowns, outputs) > 1 << 24) throw py::value_error("size");
         return std::make_unique<Triangle>(unknowns, outputs);
       }))
+      .def_static("from_matrix",
+                  [](const Doubles& matrix, std::uint32_t outputs) {
+                    const Index size = view(matrix).rows;
+                    if (outputs >= size) throw py::value_error("size");
+                    auto triangle = std::make_unique<Triangle>(size - outputs, outputs);
+                    triangle->assign(entries(matrix, size * size));
+                    return triangle;
+                  })
+      .def_readonly("outputs", &Triangle::outputs)
+      .def("add_triangle",
+           [](Triangle& self, const Triangle& other) {
+             without_gil([&] { self.add_triangle(other); });
+           })
       .def("copy", [](const Triangle& self) { return std::make_unique<Triangle>(self); })
       .def("add_features",
            [](Triangle& self, const py::array& points, const py::array& targets,

@@ -164,6 +164,13 @@ void Triangle::add_diagonal(const double* entries) {
   add_upper_rows(unknowns, [&](Index i, Index j) { return i == j ? entries[i] : 0; });
 }
 
+void Triangle::assign(const double* from) {
+  const Index size = unknowns + outputs;
+  for (Index i = 0; i < size; ++i) {
+    for (Index j = i; j < size; ++j) factor_.at(i, j) = from[i * size + j];
+  }
+}
+
 void Triangle::copy(double* out) const {
   const Index size = unknowns + outputs;
   for (Index i = 0; i < size; ++i) {

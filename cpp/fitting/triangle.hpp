@@ -19,7 +19,8 @@ class Triangle {
   // Adds a row for each unknown, with one entry on the diagonal: a ridge penalty.
   void add_diagonal(const double* entries);
 
-  // Writes R, row-major and square.
+  // Reads and writes R, row-major and square.
+  void assign(const double* from);
   void copy(double* out) const;
   // Writes the row-major (size, outputs) best fit by the first `size` unknowns.
   void solve(Index size, double* out) const;

@@ -15,14 +15,30 @@ from .core.layers import ACTIVATIONS, Dense
 from .core.limits import limits
 from .core.network import Network, shallow
 from .core.version import __version__
-from .plotting import plot
 from .verify.certify import Certificate, certify
 from .verify.output_range import output_range
 
 if TYPE_CHECKING:
     from . import analysis, arithmetic, blocks, deep, logic, recurrent
+    from .io.files import load, save
+    from .io.onnx_reader import from_onnx
+    from .io.onnx_writer import to_onnx
+    from .io.pytorch import from_torch, to_torch
+    from .io.scikit import from_sklearn
+    from .plotting import plot
 
-_CATALOGUE = ("analysis", "arithmetic", "blocks", "deep", "logic", "recurrent")
+# These are imported when they are first used, which keeps importing widenet quick.
+_MODULES = ("analysis", "arithmetic", "blocks", "deep", "logic", "recurrent", "sklearn")
+_FUNCTIONS = {
+    "load": "io.files",
+    "save": "io.files",
+    "from_onnx": "io.onnx_reader",
+    "to_onnx": "io.onnx_writer",
+    "from_torch": "io.pytorch",
+    "to_torch": "io.pytorch",
+    "from_sklearn": "io.scikit",
+    "plot": "plotting",
+}
 
 __all__ = [
     "ACTIVATIONS",
@@ -41,23 +57,35 @@ __all__ = [
     "certify",
     "deep",
     "fit",
+    "from_onnx",
+    "from_sklearn",
+    "from_torch",
     "get_num_threads",
     "interpolate",
     "limits",
+    "load",
     "logic",
     "output_range",
     "plot",
     "recurrent",
+    "save",
     "set_num_threads",
     "shallow",
     "show_config",
+    "to_onnx",
+    "to_torch",
     "towers",
     "train",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    """Import each part of the catalogue when it is first used."""
-    if name not in _CATALOGUE:
-        raise AttributeError(f"module 'widenet' has no attribute {name!r}")
-    return importlib.import_module(f".{name}", __name__)
+    if name in _MODULES:
+        return importlib.import_module(f".{name}", __name__)
+    if name in _FUNCTIONS:
+        return getattr(importlib.import_module(f".{_FUNCTIONS[name]}", __name__), name)
+    raise AttributeError(f"module 'widenet' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

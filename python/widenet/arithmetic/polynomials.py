@@ -181,7 +181,7 @@ def _teeth_for(size: float, rounded: float, tol: float) -> tuple[int, float]:
 
 
 def _by_theorem(network: Network, domain: Domain, error: float, tol: float) -> Approximation:
-    model = Approximation(network, domain, error, "conditional")
+    model = Approximation(network, domain, error, "conditional", tolerance=tol)
     if error > tol:
         raise ToleranceError(
             f"tol={tol:g} was not met: rounding allows no less than {error:.2g}.", model

@@ -11,6 +11,7 @@ from ..core.approximation import Approximation
 from ..core.arguments import network_dtype, positive_integer, positive_number
 from ..core.domain import as_domain
 from ..core.target import Target
+from ..core.workers import shared_out
 from .growth import Growth
 from .knots import PIECEWISE_LINEAR, place_knots
 from .neurons import check_universal
@@ -35,6 +36,7 @@ def approximate(
     max_width: int | None = None,
     max_calls: int | None = None,
     vectorized: bool = True,
+    workers: Any = 1,
     seed: int = 0,
 ) -> Approximation:
     """Return a small network with one hidden layer that is within a tolerance of `f` everywhere.
@@ -54,6 +56,8 @@ def approximate(
         max_width: the most neurons to use.
         max_calls: the most points at which to evaluate `f`. The result's `.calls` has the count.
         vectorized: False calls `f` with one point at a time.
+        workers: processes that share each batch of points, -1 for one on each core, or a function
+            like `map`, such as a pool's or a Dask client's.
         seed: for the sample points and the neurons that are tried.
 
     Raises:
@@ -77,9 +81,12 @@ def approximate(
         raise ValueError(f"max_calls must be at least {_FEWEST_CALLS}, to fit and then to measure")
     rng = np.random.default_rng(seed)
     samples = Samples(target, budget, rng)
-    if lipschitz is not None:
-        constant = positive_number(lipschitz, "lipschitz", or_zero=True)
-        return construct_ridges(samples, request, constant)
-    if len(target.domain) == 1 and request.activation in PIECEWISE_LINEAR:
-        return place_knots(samples, request, rng)
-    return Growth(samples, request, rng).run()
+    with shared_out(target, workers):
+        if lipschitz is not None:
+            constant = positive_number(lipschitz, "lipschitz", or_zero=True)
+            model = construct_ridges(samples, request, constant)
+        elif len(target.domain) == 1 and request.activation in PIECEWISE_LINEAR:
+            model = place_knots(samples, request, rng)
+        else:
+            model = Growth(samples, request, rng).run()
+    return model._with(tolerance=request.tolerances(samples.values).min())

@@ -1,8 +1,9 @@
 """One hidden layer for a table of data."""
 
-import itertools
+import copyreg
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,11 @@ from ..core.extension import native
 from ..core.limits import limits
 from ..core.network import Network, shallow
 from ..core.progress import Report, progress_line
-from ..core.tables import as_table
 from .features import RIDGE, draw_neurons, rms, train_neurons
 from .folds import Rows, Split, Table
 from .least_squares import Weights, with_ones
 from .neurons import check_universal
+from .sources import Part, Source
 
 _WIDEST_CHOICE = 2048
 # Multiply-adds for training neurons, which take about half a second on two cores.
@@ -27,7 +28,13 @@ _NARROWEST_MEMBER = 64
 
 
 def fit(
-    X: Any, y: Any, *, width: int | None = None, activation: str = "tanh", seed: int = 0
+    X: Any,
+    y: Any,
+    *,
+    width: int | None = None,
+    activation: str = "tanh",
+    sample_weight: Any = None,
+    seed: int = 0,
 ) -> Approximation:
     """Return a network with one hidden layer that predicts `y` from `X`.
 
@@ -36,43 +43,80 @@ def fit(
     grows with the square of the width but not with the rows.
 
     Args:
-        X: (n, d) inputs, or (n,).
+        X: (n, d) inputs, or (n,). Dask arrays are read a chunk at a time, in three passes.
         y: (n,) or (n, m) targets.
         width: the number of neurons. By default, as many as help, up to 2,048.
         activation: any continuous one that is not a polynomial.
+        sample_weight: (n,) weights on the rows' squared errors.
         seed: for the held-out rows and the neurons that are tried.
     """
     activation = check_universal(activation)
     width = None if width is None else positive_integer(width, "width")
-    inputs, targets, scalar = as_table(X, y)
-    if len(inputs) < 2:
+    source = Source(X, y, sample_weight)
+    if source.rows < 2:
         raise ValueError("fit needs at least 2 rows, to hold one out, but got 1 sample")
-    columns = (width or _WIDEST_CHOICE) + targets.shape[1]
+    columns = (width or _WIDEST_CHOICE) + source.outputs
     limits.check("solved_columns", columns, "This fit", "Use fewer neurons or outputs")
 
     rng = np.random.default_rng(seed)
-    table = Table(inputs, targets, rng)
+    table = Table(source, rng)
     splits = table.splits(rng)
     averaged = width is None or width >= _NARROWEST_MEMBER * len(splits)
     members, squares = [], []
     with progress_line("fit") as report:
         for index, split in enumerate(splits):
             share = (width + index) // len(splits) if width and averaged else width
-            member = _Member(table, split, activation, rng, report)
+            member = _Member(source, table, split, activation, rng, report)
             members.append(member.fit(share, len(splits)))
             squares.append(member.test_squares)
     tested = np.concatenate([table.counts[split.test] for split in splits])
-    error = math.sqrt(np.average(np.concatenate(squares), weights=tested)) * table.y_scale.max()
-    network = _network(table, members if averaged else members[:1], scalar)
-    return Approximation(network, None, error, "measured")
+    error = (
+        math.sqrt(np.average(np.concatenate(squares), weights=tested)) * table.scaling.y_scale.max()
+    )
+    network = _network(table, members if averaged else members[:1], source.scalar)
+    return Approximation(network, None, error, "measured", extent=table.extent)
 
 
 def _network(table: Table, members: list[Weights], scalar: bool) -> Network:
     """Return the mean of some networks, on the table's own scales."""
-    W, b = table.frame.unfold(np.vstack([member.hidden for member in members]))
-    v = np.vstack([member.readout[1:] for member in members]) * (table.y_scale / len(members))
-    c = np.mean([member.readout[0] for member in members], axis=0) * table.y_scale + table.y_centre
+    frame, y_centre, y_scale, _ = table.scaling
+    W, b = frame.unfold(np.vstack([member.hidden for member in members]))
+    v = np.vstack([member.readout[1:] for member in members]) * (y_scale / len(members))
+    c = np.mean([member.readout[0] for member in members], axis=0) * y_scale + y_centre
     return shallow(W, b, v[:, 0] if scalar else v.T, c, members[0].activation)
+
+
+def _triangle_from(matrix: Array, outputs: int) -> native.Triangle:
+    return native.Triangle.from_matrix(matrix, outputs)
+
+
+# A worker may use another instruction set, and so another class.
+copyreg.pickle(
+    native.Triangle, lambda triangle: (_triangle_from, (triangle.matrix(), triangle.outputs))
+)
+
+
+def _add_rows(triangle: native.Triangle, hidden: Array, activation: str, rows: Rows) -> None:
+    scales = np.sqrt(rows.counts)[:, None]
+    triangle.add_features(with_ones(rows.points), rows.targets, scales, hidden, activation)
+
+
+def _factor_part(
+    read: Callable[[Part], Iterable[Rows]], hidden: Array, activation: str, part: Part
+) -> native.Triangle | None:
+    triangle = None
+    for rows in read(part):
+        triangle = triangle or native.Triangle(len(hidden) + 1, part.Y.shape[1])
+        _add_rows(triangle, hidden, activation, rows)
+    return triangle
+
+
+def _merged(a: native.Triangle | None, b: native.Triangle | None) -> native.Triangle | None:
+    if a is None or b is None:
+        return a or b
+    both = a.copy()
+    both.add_triangle(b)
+    return both
 
 
 class _Choice(NamedTuple):
@@ -85,10 +129,16 @@ class _Member:
     """The fit for one split of the table."""
 
     def __init__(
-        self, table: Table, split: Split, activation: str, rng: np.random.Generator, report: Report
+        self,
+        source: Source,
+        table: Table,
+        split: Split,
+        activation: str,
+        rng: np.random.Generator,
+        report: Report,
     ) -> None:
         self._table, self._split, self._activation = table, split, activation
-        self._rng, self._report = rng, report
+        self._source, self._rng, self._report = source, rng, report
         self._train, self._tune = table.rows(split.train), table.rows(split.tune)
 
     def fit(self, width: int | None, members: int) -> Weights:
@@ -101,51 +151,60 @@ class _Member:
         self._trained = trained.width
         drawn = draw_neurons(trained, self._train.points, most - trained.width, self._rng)
         hidden = np.vstack([trained.hidden, drawn])
-        held_out = np.union1d(split.tune, split.test)
-        rows = itertools.chain([self._train], table.beyond_sample(held_out, copies=False))
         if width is None and table.is_sampled:
             # The full table takes long, so the sample shows first how wide is worth trying.
-            hidden = hidden[: max(2 * self._choose(hidden, [self._train], True).width, 256)]
-        _, size, triangle = self._choose(hidden, rows, width is None)
+            hidden = hidden[: max(2 * self._choose(hidden, self._factor(hidden), True).width, 256)]
+        triangle = self._factor(hidden)
+        self._add_the_rest(triangle, hidden, copies=False)
+        _, size, triangle = self._choose(hidden, triangle, width is None)
 
         self._add(triangle, hidden, table.rows(np.setdiff1d(split.tune, split.train)))
         # This is measured as it will be used: with the scaling folded in, and its rounding.
         network = _network(table, [self._solve(triangle, hidden[:size])], scalar=False)
         errors = (
             network(table.inputs[split.test]) - table.targets[split.test]
-        ) / table.y_scale.max()
+        ) / table.scaling.y_scale.max()
         self.test_squares: Array = np.square(np.nan_to_num(errors).clip(-1e100, 1e100)).mean(axis=1)
         self._add(triangle, hidden, table.rows(np.setdiff1d(split.test, split.train)))
-        for chunk in table.beyond_sample(held_out, copies=True):
-            self._add(triangle, hidden, chunk)
+        self._add_the_rest(triangle, hidden, copies=True)
         return self._solve(triangle, hidden[:size])
 
     def _add(self, triangle: native.Triangle, hidden: Array, rows: Rows) -> None:
-        scales = np.sqrt(rows.counts)[:, None]
-        triangle.add_features(
-            with_ones(rows.points), rows.targets, scales, hidden, self._activation
-        )
+        _add_rows(triangle, hidden, self._activation, rows)
+
+    def _factor(self, hidden: Array) -> native.Triangle:
+        triangle = native.Triangle(len(hidden) + 1, self._source.outputs)
+        self._add(triangle, hidden, self._train)
+        return triangle
+
+    def _add_the_rest(self, triangle: native.Triangle, hidden: Array, *, copies: bool) -> None:
+        """Add the rows beyond the sample: the copies of held-out rows, or all but those."""
+        if self._table.is_sampled:
+            self._report(f"solving for {len(hidden):,} neurons on {self._source.rows:,} rows")
+            read = self._table.beyond_sample(
+                np.union1d(self._split.tune, self._split.test), copies=copies
+            )
+            work = functools.partial(_factor_part, read, hidden, self._activation)
+            if (rest := self._source.gather(work, _merged)) is not None:
+                triangle.add_triangle(rest)
 
     def _solve(self, triangle: native.Triangle, hidden: Array) -> Weights:
         return Weights(self._activation, hidden, hidden != 0, triangle.solve(len(hidden) + 1))
 
-    def _choose(self, hidden: Array, chunks: Iterable[Rows], any_width: bool) -> _Choice:
+    def _choose(self, hidden: Array, triangle: native.Triangle, any_width: bool) -> _Choice:
         """Return the ridge, and perhaps the width, that is best on the tuning rows.
 
         A larger ridge is only more rows, and a narrower layer is a corner of the same triangle.
         """
-        triangle, total = native.Triangle(len(hidden) + 1, self._tune.targets.shape[1]), 0.0
-        for chunk in chunks:
-            self._add(triangle, hidden, chunk)
-            total += chunk.counts.sum()
-            self._report(f"{len(hidden):,} neurons, {total:,.0f} rows")
         widths = {len(hidden)}
         if any_width:
             widths |= {self._trained} | {
                 w for w in (2**k for k in range(3, 12)) if self._trained < w < len(hidden)
             }
 
-        rounding = self._table.rounding * math.sqrt(total)
+        rounding = self._table.rounding * math.sqrt(
+            self._source.rows if self._table.is_sampled else len(self._train.counts)
+        )
         ridge = max(rounding, 1e-3 * self._noise)
         applied = np.zeros(len(hidden) + 1)
         tie = 1 + 0.5 / (len(self._tune.counts) + 25)  # Errors this close go to the simpler fit.

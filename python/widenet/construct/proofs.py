@@ -62,8 +62,7 @@ class Prover:
         return self._unproved(model, certificate.reason)
 
     def _unproved(self, model: Approximation, why: str) -> Approximation:
-        claim = model.domain, model.error, model.guarantee, self._target.calls
-        model = Approximation(model.network, *claim, note=f"not proved: {why}")
+        model = model._with(calls=self._target.calls, note=f"not proved: {why}")
         if self.insists:
             raise ToleranceError(f"prove=True, but the error is {model.note}", model)
         return model

@@ -79,7 +79,7 @@ def checked_claim(network: Network, target: Target, tol: float, advice: str) -> 
             model, np.full(network.n_outputs, tol), points, target(points)
         )
         if isinstance(outcome, Approximation):
-            return outcome
+            return outcome._with(tolerance=tol)
         error = np.abs(network(outcome[None]) - target(outcome[None])).max()
         model = Approximation(network, target.domain, _MARGIN * error, "measured", target.calls)
     raise ToleranceError(

@@ -12,6 +12,7 @@ from ..core.domain import as_domain, spell_point
 from ..core.limits import limits, spell_count
 from ..core.structured import StructuredNetwork
 from ..core.target import Target
+from ..core.workers import shared_out
 from ..verify.search import scatter
 from .grid_errors import Survey, lipschitz_bound, reach, rounding_error
 from .grids import Hats, Towers
@@ -33,6 +34,7 @@ def towers(
     activation: str = "sigmoid",
     prove: bool | None = False,
     vectorized: bool = True,
+    workers: Any = 1,
     seed: int = 0,
 ) -> Approximation:
     """Approximate `f` by sigmoid towers, or ReLU hats, on a regular grid.
@@ -53,6 +55,8 @@ def towers(
         prove: True insists on a proof of the error, and None tries for one. A proof visits every
             cell, and so takes far longer than building the grid.
         vectorized: False calls `f` with one point at a time.
+        workers: processes that share each batch of points, -1 for one on each core, or a function
+            like `map`, such as a pool's or a Dask client's.
         seed: for the points at which the error is measured.
 
     Raises:
@@ -68,14 +72,18 @@ def towers(
         lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
     builder = _Builder(target, _KINDS[activation], lipschitz, seed, Prover(target, prove), tol)
 
-    if cells is not None:
-        model = builder.build(_as_cells(cells, len(target.domain)))
-        if tol is not None and model.error > tol:
-            builder.give_up(tol, "Use more cells, or leave cells out to have them chosen.")
-        return model
-    if tol is None:
-        raise ValueError("towers needs cells or tol")
-    return builder.refine(tol) if lipschitz is None else builder.size_from_lipschitz(tol, lipschitz)
+    with shared_out(target, workers):
+        if cells is not None:
+            model = builder.build(_as_cells(cells, len(target.domain)))
+            if tol is not None and model.error > tol:
+                builder.give_up(tol, "Use more cells, or leave cells out to have them chosen.")
+        elif tol is None:
+            raise ValueError("towers needs cells or tol")
+        elif lipschitz is None:
+            model = builder.refine(tol)
+        else:
+            model = builder.size_from_lipschitz(tol, lipschitz)
+    return model._with(tolerance=tol)
 
 
 def _as_cells(cells: Any, dimension: int) -> tuple[int, ...]:

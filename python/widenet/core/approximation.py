@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from .arguments import FLOAT32, FLOAT64, Array, as_points, positive_number
 from .domain import Domain, as_domain, check_inputs, corners, spell_point
 from .extension import native
+from .large_inputs import is_dask, pieces
 from .network import Network
 
 GUARANTEES = ("proved", "conditional", "measured")
@@ -27,6 +28,8 @@ class Approximation:
         guarantee: what stands behind `error`: "proved", "conditional" or "measured".
         calls: the number of points at which the function was evaluated to build it.
         note: why the guarantee is not a stronger one.
+        tolerance: the error that was asked for, which export to float32 must keep to.
+        extent: for a fit to data, a box around most of its rows, on which such export is checked.
     """
 
     def __init__(
@@ -37,6 +40,8 @@ class Approximation:
         guarantee: str,
         calls: int = 0,
         note: str = "",
+        tolerance: float | None = None,
+        extent: Any = None,
     ) -> None:
         if not isinstance(network, Network):
             raise TypeError(f"network must be a wn.Network, not a {type(network).__name__}")
@@ -47,6 +52,10 @@ class Approximation:
         self._error = positive_number(error, "error", or_zero=True)
         self._guarantee = guarantee
         self._calls, self._note = operator.index(calls), str(note)
+        self._tolerance = None if tolerance is None else positive_number(tolerance, "tolerance")
+        self._extent = None if extent is None else as_domain(extent, any_box=True)
+        if self._extent is not None:
+            check_inputs(self._extent, network.n_inputs)
         if self._domain is None:
             return
         check_inputs(self._domain, network.n_inputs)
@@ -88,6 +97,24 @@ class Approximation:
         """Why the guarantee is not a stronger one, if a proof was tried."""
         return self._note
 
+    @property
+    def tolerance(self) -> float | None:
+        """The absolute error that was asked for, if any. With `rtol`, the least of any output."""
+        return self._tolerance
+
+    @property
+    def extent(self) -> Domain | None:
+        """For a fit to data, each input's range without its extreme 2% at each end."""
+        return self._extent
+
+    def _claim(self) -> dict[str, Any]:
+        """Return the constructor's arguments after the network."""
+        names = "domain", "error", "guarantee", "calls", "note", "tolerance", "extent"
+        return {name: getattr(self, name) for name in names}
+
+    def _with(self, **changes: Any) -> Approximation:
+        return Approximation(self._network, **self._claim() | changes)
+
     def __call__(
         self, X: ArrayLike, out: Array | None = None, *, extrapolate: bool = False
     ) -> Array:
@@ -96,23 +123,30 @@ class Approximation:
         A point outside the domain raises ValueError, unless `extrapolate` is true.
         """
         network = self._network
-        if type(X) is not np.ndarray and hasattr(X, "_through_network"):
+        if extrapolate or self._domain is None or hasattr(X, "_through_network"):
             return network(X, out)
+        if out is not None:
+            # The whole input is checked first, so that a bad point leaves `out` as it was.
+            for part, _ in pieces(X, out, network._n_inputs):
+                self._check_inside(as_points(part, network._n_inputs)[0])
+            return network(X, out)
+        if type(X) is not np.ndarray and is_dask(X):
+            return network._lazily(self, X)
+        # Checking while evaluating reads the points once.
         points, batch = as_points(X, network._n_inputs)
-        if self._domain is not None and not extrapolate:
-            # Checking while evaluating reads the points once, but would spoil the caller's `out`.
-            if out is None:
-                result = np.empty(batch + network._output_shape, network._dtype)
-                if network._evaluator.evaluate_inside(points, result, self._accepted[points.dtype]):
-                    return result if result.ndim else result[()]
+        result = np.empty(batch + network._output_shape, network._dtype)
+        if not network._evaluator.evaluate_inside(points, result, self._accepted[points.dtype]):
             self._check_inside(points)
-        return network._values(points, batch, out)
+        return result if result.ndim else result[()]
 
     def jacobian(self, X: ArrayLike, *, extrapolate: bool = False) -> Array:
         """Return the network's derivatives, as `Network.jacobian` does. They carry no claim."""
+        if extrapolate:
+            return self._network.jacobian(X)
+        if is_dask(X):
+            return self._network._lazily(self.jacobian, X, self._network._n_inputs)
         points, batch = as_points(X, self._network._n_inputs)
-        if not extrapolate:
-            self._check_inside(points)
+        self._check_inside(points)
         return self._network._derivatives(points, batch)
 
     def _check_inside(self, points: Array) -> None:
@@ -127,8 +161,7 @@ class Approximation:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        claim = self._domain, self._error, self._guarantee, self._calls, self._note
-        return Approximation, (self._network, *claim)
+        return Approximation, (self._network, *self._claim().values())
 
     def __repr__(self) -> str:
         if self._domain is None:

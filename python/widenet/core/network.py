@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .arguments import Array, as_points, network_dtype, real_array
 from .extension import native
+from .large_inputs import is_dask, lazily, pieces
 from .layers import Dense, as_weight, common_dtype
 
 
@@ -75,15 +76,30 @@ class Network:
 
         Args:
             X: points, shaped (..., d). With one input, a number or a flat array is points.
+                A Dask array gives a lazy one.
             out: an array to fill and return, with the result's shape and this network's dtype.
 
         Returns:
             (...,) from a scalar network, and otherwise (..., m).
         """
-        if type(X) is not np.ndarray and out is None and hasattr(X, "_through_network"):
-            return X._through_network(self)  # type: ignore[no-any-return]  # It is being traced.
+        if out is not None:
+            if is_dask(X):
+                raise ValueError("out= cannot be used with a Dask array. Use dask.array.store.")
+            for part, results in pieces(X, out, self._n_inputs):
+                self._values(*as_points(part, self._n_inputs), results)
+            return out
+        if type(X) is not np.ndarray:
+            if hasattr(X, "_through_network"):  # A function that calls this is being traced.
+                return X._through_network(self)  # type: ignore[no-any-return]
+            if is_dask(X):
+                return self._lazily(self, X)
         points, batch = as_points(X, self._n_inputs)
-        return self._values(points, batch, out)
+        return self._values(points, batch, None)
+
+    def _lazily(self, function: Any, X: Any, *more_axes: int) -> Array:
+        tail = (*self._output_shape, *more_axes)
+        result: Array = lazily(function, X, self._n_inputs, tail, self._dtype)
+        return result
 
     def _values(self, points: Array, batch: tuple[int, ...], out: Array | None) -> Array:
         shape = batch + self._output_shape
@@ -103,6 +119,8 @@ class Network:
 
         At a kink, this is the derivative on one side of it.
         """
+        if is_dask(X):
+            return self._lazily(self.jacobian, X, self._n_inputs)
         return self._derivatives(*as_points(X, self._n_inputs))
 
     def _derivatives(self, points: Array, batch: tuple[int, ...]) -> Array:

@@ -7,16 +7,16 @@ import numpy as np
 from .arguments import Array, first_unfit, real_array
 
 
-def as_table(X: Any, y: Any) -> tuple[Array, Array, bool]:
+def as_table(X: Any, y: Any, first_row: int = 0) -> tuple[Array, Array, bool]:
     """Return finite (n, d) inputs and (n, m) targets, and whether `y` was flat."""
-    inputs, targets = _columns(X, "X"), _columns(y, "y")
+    inputs, targets = _columns(X, "X", first_row), _columns(y, "y", first_row)
     if len(inputs) != len(targets):
         raise ValueError(f"X has {len(inputs):,} rows, but y has {len(targets):,}")
     n = len(inputs)
     return inputs.reshape(n, -1), targets.reshape(n, -1), targets.ndim == 1
 
 
-def _columns(table: Any, name: str) -> Array:
+def _columns(table: Any, name: str, first_row: int) -> Array:
     labels = list(getattr(table, "columns", []))
     try:
         array = real_array(table, name)
@@ -30,7 +30,8 @@ def _columns(table: Any, name: str) -> Array:
     index = first_unfit(array)
     if index is not None:
         value = "NaN" if np.isnan(array[index]) else array[index]
-        raise ValueError(f"{name} must be finite, but {_spell_cell(index, labels)} is {value}")
+        cell = _spell_cell((first_row + index[0], *index[1:]), labels)
+        raise ValueError(f"{name} must be finite, but {cell} is {value}")
     return array
 
 

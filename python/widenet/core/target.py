@@ -20,6 +20,7 @@ class Target:
     Attributes:
         calls: the number of points at which the function has been evaluated.
         scalar: whether the function gives one number a point. Known after the first call.
+        distribute: if set, it evaluates batches elsewhere, and gives (n,) or (n, m).
     """
 
     def __init__(self, f: Callable[..., Any], domain: Domain, vectorized: bool) -> None:
@@ -28,6 +29,7 @@ class Target:
         self.domain = domain
         self.low, self.high = corners(domain)
         self.calls = 0
+        self.distribute: Callable[[Array], Array] | None = None
         self._f = f
         self.vectorized = vectorized
         self._by_coordinate = _takes_coordinates(f, len(domain))
@@ -37,6 +39,9 @@ class Target:
     def scalar(self) -> bool:
         return self._value_shape == ()
 
+    def copy(self) -> "Target":
+        return Target(self._f, self.domain, self.vectorized)
+
     def from_unit(self, unit: Array) -> Array:
         """Map (n, d) points of the unit cube into the domain, and its faces onto the faces."""
         points: Array = np.clip(self.low * (1 - unit) + self.high * unit, self.low, self.high)
@@ -44,7 +49,10 @@ class Target:
 
     def __call__(self, points: Array) -> Array:
         """Return finite float64 values at points of the domain."""
-        if self.vectorized:
+        if self.distribute is not None:
+            values = self.distribute(points)
+            self._check_value_shape(values.shape[1:], points[0])
+        elif self.vectorized:
             values = self._call_batch(points)
         else:
             values = np.array([self._call_point(point) for point in points])

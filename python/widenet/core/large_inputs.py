@@ -1,0 +1,63 @@
+"""Input that should not be held in memory at once: Dask arrays, and files mapped into memory."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .arguments import FLOAT32, FLOAT64, as_points, real_array
+from .extras import require
+
+_PIECE_VALUES = 2**20
+
+
+def is_dask(value: Any) -> bool:
+    return type(value).__module__.startswith("dask.array")
+
+
+def lazily(
+    function: Callable[[Any], Any], X: Any, d: int, tail: tuple[int, ...], dtype: Any
+) -> Any:
+    """Apply `function` to each chunk of a Dask array. A point's result has shape `tail`."""
+    real_array(X._meta, "X")
+    if d == 1 and X.ndim <= 1:
+        X = X[..., None]
+    if not X.ndim or X.shape[-1] != d:
+        raise ValueError(f"X has shape {X.shape}, but the network takes points of shape (..., {d})")
+    # As a task of its own, the network goes to each worker once, and is never hashed.
+    shared = require("dask", "dask").delayed(
+        function, name=f"widenet-{uuid.uuid4().hex}", traverse=False
+    )
+    batch = tuple(range(X.ndim - 1))
+    sizes = dict(enumerate(tail, X.ndim))
+    points = X.rechunk({X.ndim - 1: -1}), (*batch, X.ndim - 1)
+    meta = np.empty((0,) * (len(batch) + len(tail)), dtype)
+    options = {"new_axes": sizes, "concatenate": True, "meta": meta, "token": "widenet"}
+    blockwise = require("dask.array", "dask").blockwise
+    return blockwise(_call, (*batch, *sizes), shared, None, *points, **options)
+
+
+def _call(function: Callable[[Any], Any], block: Any) -> Any:
+    return function(block)
+
+
+def pieces(X: Any, out: Any, d: int) -> Iterator[tuple[Any, Any]]:
+    """Yield matching slices of the input and of `out`, if either would otherwise be copied whole.
+
+    Other arguments come back as they are, as one pair.
+    """
+    arrays = isinstance(X, np.ndarray) and isinstance(out, np.ndarray)
+    large = arrays and X.size > _PIECE_VALUES and out.ndim and len(out) == len(X) > 1
+    if (
+        not large
+        or np.may_share_memory(X, out)
+        or (X.ndim == 1 and d > 1)
+        or (X.dtype in (FLOAT32, FLOAT64) and X.flags.aligned and X.ndim <= 2 and out.flags.carray)
+    ):
+        yield X, out
+        return
+    as_points(X[:1], d)
+    step = max(_PIECE_VALUES * len(X) // max(X.size, out.size), 1)
+    for start in range(0, len(X), step):
+        yield X[start : start + step], out[start : start + step]

@@ -1,0 +1,66 @@
+"""Reading scikit-learn's multilayer perceptrons."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.arguments import FLOAT64
+from ..core.extras import require
+from ..core.network import Network
+from .signals import Signal
+
+
+def from_sklearn(mlp: Any) -> Network:
+    """Read a fitted `MLPRegressor` or `MLPClassifier`, alone or after scalers in a pipeline.
+
+    The network gives what `predict` does for a regressor, and `predict_proba` for a classifier.
+    """
+    networks = require("sklearn.neural_network", "sklearn")
+    *scalers, model = _steps(mlp)
+    if not isinstance(model, networks.MLPRegressor | networks.MLPClassifier):
+        raise TypeError(
+            f"expected an MLPRegressor or an MLPClassifier, not a {type(model).__name__}"
+        )
+    check_is_fitted = require("sklearn.utils.validation", "sklearn").check_is_fitted
+    check_is_fitted(model)
+    x = Signal.input([1, len(model.coefs_[0])], 0)
+    for scaler in scalers:
+        x = _scaled(x, scaler)
+
+    names = [model.activation] * (len(model.coefs_) - 1) + [model.out_activation_]
+    for depth, (weight, bias, name) in enumerate(
+        zip(model.coefs_, model.intercepts_, names, strict=True), 1
+    ):
+        x = x.times(weight).scaled(1, bias)
+        if depth == len(names) and name == "logistic" and len(bias) == 1:
+            x, name = x.scaled(0, 0).joined(x, 1), "softmax"  # Two classes get a column each.
+        x = x if name == "identity" else x.activated("sigmoid" if name == "logistic" else name)
+    return x.network(
+        FLOAT64 if scalers else model.coefs_[0].dtype,
+        scalar=isinstance(model, networks.MLPRegressor),
+    )
+
+
+def _steps(estimator: Any) -> list[Any]:
+    if not isinstance(estimator, require("sklearn.pipeline", "sklearn").Pipeline):
+        return [estimator]
+    return [
+        part
+        for _, step in estimator.steps
+        if step not in (None, "passthrough")
+        for part in _steps(step)
+    ]
+
+
+def _scaled(x: Signal, scaler: Any) -> Signal:
+    known = require("sklearn.preprocessing", "sklearn")
+    kinds = known.StandardScaler, known.MinMaxScaler, known.MaxAbsScaler, known.RobustScaler
+    if type(scaler) not in kinds or getattr(scaler, "clip", False):
+        raise ValueError(f"{scaler} is not supported: only scalers that neither bend nor clip are")
+    if type(scaler) is known.MinMaxScaler:
+        return x.scaled(scaler.scale_, scaler.min_)
+    centre = (
+        scaler.mean_ if getattr(scaler, "with_mean", False) else getattr(scaler, "center_", None)
+    )
+    x = x if centre is None else x.scaled(1, np.negative(centre))
+    return x if scaler.scale_ is None else x.scaled(1 / scaler.scale_, 0)

@@ -1,0 +1,108 @@
+"""scikit-learn estimators over `wn.fit`."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from .construct.fit import fit
+from .core.arguments import Array
+from .core.extras import require
+
+_base = require("sklearn.base", "sklearn")
+_validation = require("sklearn.utils.validation", "sklearn")
+
+# A least-squares estimate can reach 0, and a certain wrong answer has an infinite log loss.
+_LEAST_PROBABILITY = 1e-4
+
+
+class _Wide(_base.BaseEstimator):  # type: ignore[misc,name-defined]
+    def __init__(
+        self, width: int | None = None, activation: str = "tanh", random_state: Any = 0
+    ) -> None:
+        self.width, self.activation, self.random_state = width, activation, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _fit(self, X: Array, targets: Array, sample_weight: Any) -> Self:
+        state = self.random_state
+        seed = (
+            state
+            if isinstance(state, int)
+            else _validation.check_random_state(state).randint(2**31)
+        )
+        self.approximation_ = fit(
+            X,
+            targets,
+            width=self.width,
+            activation=self.activation,
+            sample_weight=sample_weight,
+            seed=seed,
+        )
+        return self
+
+    def _values(self, X: Any) -> Array:
+        _validation.check_is_fitted(self)
+        return self.approximation_(_validation.validate_data(self, X, reset=False))
+
+
+class WideRegressor(_base.RegressorMixin, _Wide):  # type: ignore[misc,name-defined]
+    """Regression by one hidden layer, for one output or several.
+
+    Args:
+        width: the number of neurons. By default, as many as help.
+        activation: any continuous one that is not a polynomial.
+        random_state: a seed, a `RandomState` or None.
+
+    Attributes:
+        approximation_: the fitted `wn.Approximation`, which can be saved or exported.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = _validation.validate_data(self, X, y, multi_output=True, y_numeric=True)
+        return self._fit(X, y, sample_weight)
+
+    def predict(self, X: Any) -> Array:
+        return self._values(X)
+
+
+class WideClassifier(_base.ClassifierMixin, _Wide):  # type: ignore[misc,name-defined]
+    """Classification by regressing on each class's indicator, which estimates its probability.
+
+    It takes the arguments of `WideRegressor`. With several columns of labels, `classes_` and the
+    result of `predict_proba` are lists, with an entry for each column.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = _validation.validate_data(self, X, y, multi_output=True)
+        require("sklearn.utils.multiclass", "sklearn").check_classification_targets(y)
+        columns = y.reshape(len(y), -1).T
+        self._classes = [np.unique(column) for column in columns]
+        self.classes_ = self._classes[0] if len(columns) == 1 else self._classes
+        indicators = [
+            column[:, None] == kinds for column, kinds in zip(columns, self._classes, strict=True)
+        ]
+        return self._fit(X, np.hstack(indicators), sample_weight)
+
+    def _probabilities(self, X: Any) -> list[Array]:
+        estimates = np.maximum(self._values(X), _LEAST_PROBABILITY)
+        parts = np.split(estimates, np.cumsum([len(kinds) for kinds in self._classes])[:-1], axis=1)
+        return [part / part.sum(axis=1, keepdims=True) for part in parts]
+
+    def predict_proba(self, X: Any) -> Any:
+        parts = self._probabilities(X)
+        return parts[0] if len(parts) == 1 else parts
+
+    def predict(self, X: Any) -> Array:
+        parts = self._probabilities(X)
+        labels = [
+            kinds[part.argmax(axis=1)] for kinds, part in zip(self._classes, parts, strict=True)
+        ]
+        return labels[0] if len(labels) == 1 else np.column_stack(labels)
