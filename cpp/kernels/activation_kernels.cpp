@@ -39,19 +39,33 @@ void dot(Rows<const T> z, const T* weights, Index count, T start, Rows<T> sums) 
 template <class T>
 void softmax(T* z, Index width) {
   using P = Pack<T>;
-  const T largest = *std::max_element(z, z + width);
-  double total = 0;
-  for (Index j = 0; j < width; j += kLanes<T>) {
-    const Index count = std::min(kLanes<T>, width - j);
+  constexpr Index lanes = kLanes<T>;
+  const Index whole = width - width % lanes;
+  // A NaN may be passed over here, but it reaches the total.
+  P highest = z[0];
+  for (Index j = 0; j < whole; j += lanes) highest = max(highest, P::load(z + j));
+  T largest = simd::predux_max(highest.part[0]);
+  for (Index j = whole; j < width; ++j) largest = std::max(largest, z[j]);
+
+  const auto powers_at = [&](Index j) {
     const P logit = P::load(z + j);
     const P shifted = logit - P(largest);
     // The rounding error of that subtraction would cost the small probabilities several digits.
     const P moved = shifted - logit;
     const P lost = (logit - (shifted - moved)) - (P(largest) + moved);
     const P power = exponential(shifted);
-    T powers[kLanes<T>];
-    madd(power, lost & (P(0) < power), power).store(powers);
-    for (Index i = 0; i < count; ++i) total += z[j + i] = powers[i];
+    return madd(power, lost & (P(0) < power), power);
+  };
+  double sums[lanes] = {}, total = 0;
+  for (Index j = 0; j < whole; j += lanes) {
+    powers_at(j).store(z + j);
+    for (Index i = 0; i < lanes; ++i) sums[i] += z[j + i];
+  }
+  for (Index i = 0; i < lanes && whole > 0; ++i) total += sums[i];
+  if (whole < width) {  // The next row may follow at once, so this part is not stored whole.
+    T last[lanes];
+    powers_at(whole).store(last);
+    for (Index j = whole; j < width; ++j) total += z[j] = last[j - whole];
   }
   for (Index j = 0; j < width; ++j) z[j] = static_cast<T>(z[j] / total);
 }

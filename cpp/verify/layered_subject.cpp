@@ -189,7 +189,7 @@ void softmax(Algebra& algebra, std::span<Model> z, const Precision& precision) {
     total.defined &= z[j].defined;
   }
   const Model share = algebra.divide(algebra.constant(1), total);
-  // The kernel adds the powers in double, one by one.
+  // The kernel adds the powers in double.
   const double epsilons = 8 + static_cast<double>(z.size()) * kRoundoff / precision.epsilon;
   for (std::size_t j = 0; j < z.size(); ++j) {
     Model p = algebra.multiply(powers[j], share);

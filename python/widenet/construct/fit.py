@@ -87,7 +87,7 @@ def _network(table: Table, members: list[Weights], scalar: bool) -> Network:
 
 
 def _triangle_from(matrix: Array, outputs: int) -> native.Triangle:
-    return native.Triangle.from_matrix(matrix, outputs)
+    return native.Triangle.from_matrix(np.require(matrix, requirements="A"), outputs)
 
 
 # A worker may use another instruction set, and so another class.
