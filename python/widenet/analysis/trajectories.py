@@ -41,6 +41,8 @@ def trajectory(
     limits.check("literal_weights", width * width, "A layer this wide", "Use a smaller width")
     (f, slope), rng = neuron(activation), np.random.default_rng(seed)
     growth = chi(activation, weight_variance, bias_variance)
+    if not growth > 0 or abs(math.log(growth)) * (depth + 1) > 600:
+        raise ValueError(f"each layer scales squared lengths by {growth:.3g}, which overflows here")
     kinked = activation in ("relu", "leaky_relu", "clip01")
     q = settled_length(activation, weight_variance, bias_variance)
     q = q if 1e-20 < q < 1e10 else 1

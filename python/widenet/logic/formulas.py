@@ -90,6 +90,8 @@ def from_formula(formula: str, variables: Sequence[str] | None = None) -> Networ
         formula: names, 0, 1, parentheses, and Python's operators ~ & ^ | or not, and, or.
         variables: the names, in the order of the inputs. By default they are sorted.
     """
+    if not isinstance(formula, str):
+        raise TypeError(f"formula must be a string, not a {type(formula).__name__}")
     if len(formula) > _MOST_CHARACTERS:
         raise ValueError(f"a formula may have up to {_MOST_CHARACTERS:,} characters")
     try:
