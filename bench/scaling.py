@@ -82,9 +82,8 @@ def main() -> None:
                 costs.append((seconds, tracemalloc.get_traced_memory()[1]))
                 tracemalloc.stop()
             (seconds, memory), (slower, larger) = costs
-            print(
-                f"{name:24}{size:8,} {1e3 * seconds:8.1f} ms, then x{slower / seconds:.1f} time, x{larger / memory:.1f} memory"
-            )
+            growth = f"x{slower / seconds:.1f} time, x{larger / memory:.1f} memory"
+            print(f"{name:24}{size:8,} {1e3 * seconds:8.1f} ms, then {growth}")
 
 
 if __name__ == "__main__":

@@ -113,6 +113,11 @@ def test_the_lipschitz_route(activation):
         assert worst_error(model, f, 3000).max() <= model.error <= tol
 
 
+def test_the_lipschitz_route_leaves_room_for_float32():
+    options = {"activation": "relu", "lipschitz": 1, "dtype": np.float32}
+    assert wn.approximate(np.abs, (-1, 1), 2e-2, **options).error <= 2e-2
+
+
 def test_the_lipschitz_bound_covers_what_no_sample_sees():
     model = wn.approximate(lambda x: 0 * x, (0, 1), 0.01, lipschitz=1, activation="relu")
     assert model.error >= 0.5 / model.network.widths[0]

@@ -41,7 +41,7 @@ def test_every_activation(activation):
     assert rms(model(FRESH) - f(FRESH)) < 0.05
 
 
-@pytest.mark.parametrize("copies", [1, 3])
+@pytest.mark.parametrize("copies", [1, 9])
 @pytest.mark.parametrize("rows", [300, 2000])
 def test_noise_is_not_fitted_even_if_rows_repeat(rows, copies):
     X = points(rows)

@@ -113,7 +113,7 @@ def test_modules_that_are_not_perceptrons():
             return x + functional.linear(x, self.weight).relu()
 
     hooked = nn.Linear(4, 4)
-    hooked.register_forward_hook(lambda module, inputs, result: 2 * result)
+    hooked.register_forward_hook(lambda module, inputs, result: result.clamp(-999, 999))
     cases = {
         "ELU, LayerNorm": [nn.Linear(4, 4), nn.LayerNorm(4), nn.ELU()],
         "skip": [Skip(4, 4)],

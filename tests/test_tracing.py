@@ -56,6 +56,7 @@ TRACEABLE = [
     lambda x, y, z: special.erf(x) * special.expit(y) * np.float32(0.1) * np.pi,
     lambda X: np.ones(len(X)),
     lambda X: NET(2 * X)[:, 0] * X[:, 0],
+    lambda x, y, z: np.where([1, 0], x[:, None], y[:, None]).mean(axis=1),
     NET,
     wn.Approximation(NET, DOMAIN, 1, "measured"),
     wn.towers(np.sin, DOMAIN, cells=3, activation="relu").network,
@@ -131,3 +132,40 @@ def test_a_leak_counts_even_if_it_is_caught(leak):
 def test_what_is_not_one_formula_of_each_point_is_never_proved(f):
     result = wn.certify(wn.interpolate([0, 1], [0, 1]), f, (0, 1), 2)
     assert result.status == "undecided" and "cannot be traced" in result.reason
+
+
+def into_no_axes(x):
+    total = np.zeros_like(x)
+    np.add(total, x, out=total)
+    return total
+
+
+def through_an_alias(x):
+    total = alias = np.where(x > 0, x, 0.0)
+    total += x
+    return alias
+
+
+def through_a_view(view):
+    def f(x):
+        table = np.stack([x, x], -1).T.copy()
+        shared = view(table)
+        shared += 1
+        return table[0]
+
+    return f
+
+
+@pytest.mark.parametrize(
+    ("f", "vectorized"),
+    [
+        (into_no_axes, False),
+        (through_an_alias, False),
+        (through_a_view(np.ravel), True),
+        (through_a_view(lambda table: np.einsum("ij->ij", table)), True),
+        (lambda x: x + np.where(x > 0.5, 4_000_000_000, 0) ** 2, True),
+    ],
+)
+def test_uncertain_views_and_integers_that_may_wrap_are_refused(f, vectorized):
+    with pytest.raises(Untraceable, match=r"view|overflow"):
+        trace(Target(f, ((0, 1),), vectorized))

@@ -107,7 +107,8 @@ def polynomial(
     def exact(X: Array) -> Any:
         return ((X.reshape(len(X), 1, -1) ** exponents).prod(axis=2) * factors).sum(axis=1)
 
-    advice = "" if tree or degrees.max() <= 2 else "tree=True keeps more digits."
+    advice = "wn.approximate may reach lower, above all far from the origin"
+    advice += "." if tree or degrees.max() <= 2 else ", and tree=True keeps more digits."
     return checked_claim(network, Target(exact, box, True), tol, advice)
 
 

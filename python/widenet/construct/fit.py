@@ -74,7 +74,8 @@ def fit(
         math.sqrt(np.average(np.concatenate(squares), weights=tested)) * table.scaling.y_scale.max()
     )
     network = _network(table, members if averaged else members[:1], source.scalar)
-    return Approximation(network, None, error, "measured", extent=table.extent)
+    note = "the rows repeat every case, so none was held out" if table.is_complete else ""
+    return Approximation(network, None, error, "measured", note=note, extent=table.extent)
 
 
 def _network(table: Table, members: list[Weights], scalar: bool) -> Network:

@@ -1,6 +1,7 @@
 """A table prepared for fitting: a sample of its distinct rows, scaled, and its held-out parts."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -76,6 +77,8 @@ class Table:
         inputs, targets, counts: the sample's distinct rows, unscaled and sorted.
         extent: (d, 2), a box that holds nearly all of them.
         rounding: the noise in a neuron, which is larger for columns far from zero.
+        is_complete: whether the rows repeat every combination of a few levels many times. Then they
+            are all the cases that there are, and none is held out.
         is_sampled: whether there are more rows than the sample holds.
     """
 
@@ -92,8 +95,14 @@ class Table:
             raise ValueError("sample_weight is zero on all the rows, or nearly all")
         d = len(low)
         # Copies of a row stay together, or the held-out rows would reward fitting their noise.
-        first, self._copies, self.counts = _distinct(sample[:, :-1], sample[:, -1])
+        first, copies, self.counts = _distinct(sample[:, :-1], sample[:, -1])
+        n = len(first)
         self.inputs, self.targets = sample[first, :d], sample[first, d:-1]
+
+        levels = (
+            [len(np.unique(column)) for column in self.inputs.T] if copies.min() >= 8 else [n + 9]
+        )
+        self.is_complete = n == 1 or (max(levels) <= 8 and math.prod(levels) <= n)
 
         varies = high / 2 - low / 2 > 4 * np.finfo(FLOAT64).eps * np.maximum(-low, high)
         # Quantiles keep a few outliers from squeezing the rest of a column together.
@@ -117,8 +126,7 @@ class Table:
     def splits(self, rng: np.random.Generator) -> list[Split]:
         n = len(self.counts)
         order = rng.permutation(n)
-        # Rows that all recur many times are a population of a few cases, and not a sample of many.
-        if n == 1 or self._copies.min() >= 8:
+        if self.is_complete:
             return [Split(order, order, order)]
         if n > _SMALL_TABLE:
             held = n // (4 if self.is_sampled else 14)

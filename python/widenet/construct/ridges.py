@@ -44,15 +44,23 @@ def construct_ridges(samples: Samples, request: Request, lipschitz: float) -> Ap
     checks = int(min(1000, samples.max_calls / 8))
     samples.add(target.from_unit(np.random.default_rng(request.seed).random((checks, len(sides)))))
     tol = float(judge.aims().min())
-    most_width, most_calls = request.max_width or math.inf, samples.calls_left - checks
-    if len(sides) == 1 and request.activation != "sin":
-        layer = _one_row(target, request.activation, lipschitz, tol, min(most_width, most_calls))
-    else:
-        layer = _many_rows(target, request.activation, lipschitz, tol, most_width, most_calls)
-
-    weight = layer.weight / sides
-    network = judge.network(weight, layer.bias - (weight * target.low).sum(axis=1), layer.readout)
-    rounding = _rounding_error(network, target, lipschitz)
+    most_width, aim = request.max_width or math.inf, tol
+    for _ in range(3):
+        most_calls = samples.calls_left - checks
+        if len(sides) == 1 and request.activation != "sin":
+            layer = _one_row(
+                target, request.activation, lipschitz, aim, min(most_width, most_calls)
+            )
+        else:
+            layer = _many_rows(target, request.activation, lipschitz, aim, most_width, most_calls)
+        weight = layer.weight / sides
+        bias = layer.bias - (weight * target.low).sum(axis=1)
+        network = judge.network(weight, bias, layer.readout)
+        rounding = _rounding_error(network, target, lipschitz)
+        # Rounding shows only once it is built. If that took more than its share, try again.
+        if layer.error + rounding <= tol or rounding > tol / 2 or samples.max_calls < math.inf:
+            break
+        aim = tol - 1.5 * rounding
     bound = layer.error + rounding
     samples.probe(network, checks)
     errors = samples.errors(network).max(axis=1)

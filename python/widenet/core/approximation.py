@@ -165,7 +165,7 @@ class Approximation:
 
     def __repr__(self) -> str:
         if self._domain is None:
-            place = "RMS on held-out rows"
+            place = f"RMS ({self._note})" if self._note else "RMS on held-out rows"
         elif len(self._domain) > 4:
             place = f"on a box in {len(self._domain)} dimensions"
         else:

@@ -40,6 +40,7 @@ def narrowed(model: Approximation, tol: float | None) -> Approximation:
 
     guarantee, note = "measured", "rounding to float32 was measured"
     if model.domain is None:
+        note = model.note
         error = float(
             np.hypot(model.error, gaps.max() * np.sqrt(np.mean((gaps / (gaps.max() or 1)) ** 2)))
         )

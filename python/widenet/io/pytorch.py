@@ -90,6 +90,8 @@ def from_torch(module: Any, *, n_inputs: int | None = None) -> Network:
     except Exception as error:
         raise ValueError(f"the module cannot be traced by torch.fx: {error}") from error
     called = [root.get_submodule(node.target) for node in graph.nodes if node.op == "call_module"]
+    if hooked := [part for part in called if part._forward_hooks or part._forward_pre_hooks]:
+        raise ValueError(f"{hooked[0]} has a hook, which tracing cannot see")
     sizes = [
         part.in_features for part in [*called, *root.modules()] if hasattr(part, "in_features")
     ]
@@ -100,7 +102,7 @@ def from_torch(module: Any, *, n_inputs: int | None = None) -> Network:
     d = positive_integer(sizes[0] if n_inputs is None else n_inputs, "n_inputs")
     signal = _Translator(torch, root, d).read(graph)
 
-    # Hooks and overridden methods are invisible to tracing, so the result is checked.
+    # Writes through an alias are invisible to tracing, so the result is checked.
     X = np.random.default_rng(0).normal(size=(48, d)) * np.repeat([0.1, 1, 10], 16)[:, None]
     with torch.no_grad():
         expected = root(torch.tensor(X)).numpy().reshape(len(X), -1)
@@ -108,7 +110,9 @@ def from_torch(module: Any, *, n_inputs: int | None = None) -> Network:
     if not np.allclose(
         found[finite], expected[finite], 1e-6, 1e-6 * np.median(np.abs(expected[finite])) + 1e-8
     ):
-        raise ValueError("the module does something that tracing does not see, such as a hook")
+        raise ValueError(
+            "the module does something that tracing cannot see, such as += on an alias"
+        )
     return signal.network(FLOAT64 if wide else FLOAT32, scalar=len(signal.shape) == 1)
 
 

@@ -27,10 +27,14 @@ class Graph:
 
     Attributes:
         failure: the first thing that could not be traced. It stays, whoever catches the exception.
+        sizes: for each step, a bound on its size if it is built from integers and truth values.
+        frozen: arrays of nodes that may no longer be written to, by identity.
     """
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.sizes: list[float] = []
+        self.frozen: dict[int, object] = {}
         self.networks: list[Network] = []
         self.failure: str | None = None
         self._nodes: dict[Step, Node] = {}
@@ -46,7 +50,18 @@ class Graph:
                 self.refuse(f"it takes over {_MOST_NODES:,} operations")
             self._nodes[step] = Node(self, len(self.steps))
             self.steps.append(step)
+            self.sizes.append(self._size(step))
         return self._nodes[step]
+
+    def _size(self, step: Step) -> float:
+        sizes = [max(self.sizes[i], 1) for i in step.operands]
+        if step.operation in ("constant", "step"):
+            return abs(step.value) + 1
+        if step.operation in ("multiply", "square"):
+            return sizes[0] * sizes[-1]
+        if step.operation in ("add", "subtract"):
+            return sum(sizes)
+        return max(sizes) if step.operation in ("choose", "maximum", "minimum", "abs") else math.inf
 
     def lift(self, value: Node | float) -> Node:
         if not isinstance(value, Node):

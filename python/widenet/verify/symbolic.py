@@ -28,7 +28,7 @@ _MOVES = {
 _TOTALS = {np.sum, np.prod, np.cumsum, np.cumprod}
 # Here every argument but a string is an array.
 _PRODUCTS = {np.matmul, np.dot, np.inner, np.outer, np.einsum}
-_METHODS = "sum prod mean cumsum cumprod min max clip dot ravel squeeze swapaxes repeat copy take"
+_METHODS = "sum prod mean cumsum cumprod min max clip dot ravel squeeze swapaxes repeat take"
 
 
 def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,12 +47,20 @@ def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Symbolic(NDArrayOperatorsMixin):
-    """`nodes` is an array of objects. Views share them, as views of numbers do."""
+    """`nodes` is an array of objects. Views share them, as views of numbers do.
+
+    Where numpy's choice between a view and a copy depends on the layout in memory, which is not
+    traced, neither array may be written to afterwards.
+    """
 
     def __init__(self, graph: Graph, nodes: Any, dtype: np.dtype[Any] = FLOAT64) -> None:
         self._graph, self._nodes, self.dtype = graph, np.asarray(nodes, dtype=object), dtype
         if dtype not in (FLOAT64, np.int64, bool):
             graph.refuse(f"it computes in {dtype}")
+        if dtype == np.int64 and any(graph.sizes[node.index] > 2**53 for node in self._nodes.flat):
+            graph.refuse("its integers may overflow")
+        # A bare node stands for a numpy scalar, which unlike an array with no axes is immutable.
+        self._is_scalar = isinstance(nodes, Node)
 
     shape = property(lambda self: self._nodes.shape)
     ndim = property(lambda self: self._nodes.ndim)
@@ -67,6 +75,18 @@ class Symbolic(NDArrayOperatorsMixin):
 
     def _like(self, nodes: Any, dtype: np.dtype[Any] | None = None) -> Symbolic:
         return Symbolic(self._graph, nodes, self.dtype if dtype is None else dtype)
+
+    def _memory(self) -> Array:
+        owner = self._nodes
+        while owner.base is not None:
+            owner = owner.base
+        return owner
+
+    def _freeze(self, *others: Any) -> Symbolic:
+        for array in self, *others:
+            if isinstance(array, Symbolic):
+                self._graph.frozen[id(array._memory())] = array._memory()
+        return self
 
     def _lift(self, value: Any) -> Array:
         """Return an array of nodes for symbolic values, numbers, or lists of either."""
@@ -86,6 +106,8 @@ class Symbolic(NDArrayOperatorsMixin):
 
     @_refusing
     def __setitem__(self, index: Any, value: Any) -> None:
+        if not self.ndim or id(self._memory()) in self._graph.frozen:
+            self._graph.refuse("it writes to an array that may or may not be a view of another")
         if np.result_type(self.dtype, *_stand_ins(value)) != self.dtype:
             self._graph.refuse(f"it narrows them to {self.dtype}")
         nodes = self._lift(value)
@@ -112,7 +134,7 @@ class Symbolic(NDArrayOperatorsMixin):
                 np.frompyfunc(rule, len(inputs), 1)(*map(self._lift, inputs)), dtype
             )
         # One number is immutable, so `x += 1` only rebinds its name.
-        if out is None or (out is inputs[0] and not out.ndim):
+        if out is None or (out is inputs[0] and out._is_scalar):
             return result
         out[...] = result
         return out
@@ -137,7 +159,10 @@ class Symbolic(NDArrayOperatorsMixin):
         if dtype != FLOAT64:
             self._graph.refuse(f"it uses {function.__name__} in {dtype}")
         lifted = (value if isinstance(value, str) else self._lift(value) for value in arguments)
-        return self._as_nodes(function(*lifted), dtype)
+        result = self._as_nodes(function(*lifted), dtype)
+        return (
+            self._like(result._nodes, dtype)._freeze(*arrays) if function is np.einsum else result
+        )
 
     def _as_nodes(self, result: Any, dtype: np.dtype[Any]) -> Symbolic:
         return self._like(np.frompyfunc(self._graph.lift, 1, 1)(result), dtype)  # Empty sums are 0.
@@ -148,11 +173,8 @@ class Symbolic(NDArrayOperatorsMixin):
             return _COMPOSITES[function](*args, **kwargs)
         if function is np.where and len(args) == 3:
             condition, a, b = args
-            truth = (
-                condition if np.result_type(*_stand_ins(condition)) == np.bool_ else condition != 0
-            )
-            nodes = np.frompyfunc(choose, 3, 1)(*map(self._lift, (truth, a, b)))
-            return self._like(nodes, np.result_type(*_stand_ins([a, b])))
+            nodes = np.frompyfunc(choose, 3, 1)(*map(self._lift, (_truth(condition), a, b)))
+            return self._like(np.asarray(nodes), np.result_type(*_stand_ins([a, b])))
         if function in _PRODUCTS and not kwargs and (function is np.einsum or len(args) == 2):
             return self._product(function, args)
         if {"out", "dtype", "where", "initial", "order"} & kwargs.keys() or len(args) > 3:
@@ -170,13 +192,20 @@ class Symbolic(NDArrayOperatorsMixin):
             return result
         if isinstance(result, list):
             return [self._like(part, dtype) for part in result]
-        return self._like(result, dtype)
+        if not isinstance(result, np.ndarray | Node):
+            self._graph.refuse(f"it gives {function.__name__} several arrays")
+        moved = self._like(result, dtype)
+        is_uncertain = function in (np.reshape, np.ravel) or not (is_list or args[0].ndim)
+        return moved._freeze(args[0]) if is_uncertain else moved
 
     def reshape(self, *shape: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape)
 
-    def flatten(self) -> Any:
-        return self.reshape(-1).copy()
+    def copy(self) -> Symbolic:
+        return self if self._is_scalar else self._like(self._nodes.copy())
+
+    def flatten(self) -> Symbolic:
+        return self._like(self._nodes.flatten())
 
     def astype(self, dtype: Any, copy: bool = True) -> Symbolic:
         if np.dtype(dtype) != FLOAT64:
@@ -217,6 +246,11 @@ def _stand_ins(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
         return [np.ones(1, np.result_type(*(x for item in value for x in _stand_ins(item))))]
     return [np.ones(1, value.dtype) if hasattr(value, "dtype") else type(value)(1)]
+
+
+def _truth(condition: Any) -> Any:
+    is_boolean = np.result_type(*_stand_ins(condition)) == np.bool_
+    return condition if is_boolean else np.not_equal(condition, 0)
 
 
 def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
