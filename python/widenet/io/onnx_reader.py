@@ -120,7 +120,7 @@ class _Reader:
         # Older exporters list the initializers among the inputs.
         inputs = [value for value in self._graph.input if value.name not in self._constants]
         if len(inputs) != 1:
-            raise ValueError(f"the ONNX model must have one input, not {len(inputs)}")
+            raise ValueError(f"the ONNX model must have one input, not {[x.name for x in inputs]}")
         tensor, output = inputs[0].type.tensor_type, self._output(wanted)
         if tensor.elem_type not in _FLOATS or not tensor.shape.dim:
             raise ValueError(
