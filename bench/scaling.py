@@ -76,6 +76,7 @@ def main() -> None:
         for name, (size, prepare) in jobs(Path(folder, "model")).items():
             costs = []
             for job in map(prepare, (size, 10 * size)):
+                job()  # The first call may import something.
                 seconds = best_time(job, 0.05)
                 tracemalloc.start()  # It sees Python's and numpy's memory, and not the core's.
                 job()
