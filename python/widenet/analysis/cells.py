@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..core.arguments import Array
-from ..core.layers import Dense, is_sparse
+from ..core.layers import Dense, as_dense
 from ..core.limits import limits
 
 Triple: TypeAlias = tuple[int, int, int]
@@ -25,7 +25,7 @@ def _whole(layer: Dense) -> tuple[Array, Array, int]:
     limits.check(
         "literal_weights", 10 * math.prod(layer.shape), "Counting regions", "Use a smaller network"
     )
-    weight = layer.weight.toarray() if is_sparse(layer.weight) else layer.weight
+    weight = as_dense(layer.weight)
     ratios = [x.as_integer_ratio() for x in np.column_stack([weight, layer.bias]).ravel().tolist()]
     scale = max((below for _, below in ratios), default=1)
     whole = np.array([above * (scale // below) for above, below in ratios], object)

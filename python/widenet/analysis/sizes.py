@@ -12,7 +12,7 @@ from ..core.approximation import Approximation
 from ..core.arguments import Array, positive_integer, positive_number, shaped_array
 from ..core.domain import as_domain, corners
 from ..core.target import Target
-from ..verify.search import scatter
+from ..verify.search import errors_at, scatter
 
 
 class Size(NamedTuple):
@@ -81,6 +81,5 @@ def extrapolation_errors(
     for factor in shaped_array(factors, "factors", None):
         margin = (factor - 1) * (high - low) / 2
         target = Target(f, as_domain(np.column_stack([low - margin, high + margin])), vectorized)
-        points = target.from_unit(unit)
-        errors.append(np.abs(model.network(points).reshape(len(points), -1) - target(points)).max())
+        errors.append(errors_at(model.network, target, unit).max())
     return np.array(errors)

@@ -88,16 +88,17 @@ class Growth:
         with progress_line("approximate") as self._report:
             while True:
                 self._refine(_STEPS_PER_ROUND)
-                if self._test() <= judge.goal:
+                errors = self._test()
+                if errors.max() <= judge.goal:
                     if not pruned and fit.work < 10 * _PRUNING_WORK:
                         self._prune()
                         pruned = True
                     surprises = judge.surprises
                     if model := judge.accept(self._network()):
                         return model
-                    if judge.surprises > surprises and self._errors().max() > 2:
+                    errors = self._errors()
+                    if judge.surprises > surprises and errors.max() > 2:
                         progress, pruned = _Progress(), False  # It is a new feature to fit.
-                errors = self._errors()
                 error = float(errors.max())
                 judge.remember(self._network(), error)
                 progress.note(errors, fit.work)
@@ -205,12 +206,12 @@ class Growth:
             if gain == 0 or slow == 3:
                 break
 
-    def _test(self) -> float:
-        """Return the largest error on all samples, after adding new ones."""
+    def _test(self) -> Array:
+        """Return the errors on all samples, after adding new ones."""
         count = int(min(max(len(self._rows) // 2, 200), self._judge.spare_calls() / 8))
         if count:
             self._samples.probe(self._network(), count)
-        return float(self._errors().max())
+        return self._errors()
 
     def _promote_worst(self) -> None:
         """Lean the fit towards its largest errors, among its own rows and the other samples."""

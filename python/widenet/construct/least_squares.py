@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..core.extension import native
-from ..core.network import shallow
+from ..core.network import Network, shallow
 from .neurons import balanced
 
 # A step costs the cube of the number of weights that it moves, so it moves at most this many.
@@ -57,15 +57,17 @@ class Weights:
         """The number of weights that one output depends on."""
         return int(self.free.sum()) + self.width + 1
 
+    def _network(self) -> Network:
+        v = self.readout
+        return shallow(self.hidden[:, :-1], self.hidden[:, -1], v[1:].T, v[0], self.activation)
+
     def __call__(self, points: Array) -> Array:
-        """Map (n, d) points, or (n, d + 1) with ones last, to (n, m)."""
-        W, b, v = self.hidden[:, :-1], self.hidden[:, -1], self.readout
-        return shallow(W, b, v[1:].T, v[0], self.activation)(points[:, : W.shape[1]])
+        """Map (n, d) points to (n, m)."""
+        return self._network()(points)
 
     def gradients(self, points: Array) -> Array:
         """Return the (n, m, d) derivatives."""
-        W, b, v = self.hidden[:, :-1], self.hidden[:, -1], self.readout
-        return shallow(W, b, v[1:].T, v[0], self.activation).jacobian(points[:, : W.shape[1]])
+        return self._network().jacobian(points)
 
 
 class LeastSquares:
@@ -117,7 +119,7 @@ class LeastSquares:
             return False
         weights = Weights(self.weights.activation, hidden, free, readout)
         with np.errstate(over="ignore", invalid="ignore"):
-            residuals = self._targets - weights(self.points)
+            residuals = self._targets - weights(self.points[:, :-1])
             loss = (
                 np.square(residuals * self._scales).sum() + np.square(self._ridge * readout).sum()
             )
@@ -128,7 +130,7 @@ class LeastSquares:
         return True
 
     def refine(self) -> float:
-        """Take a Levenberg-Marquardt step and some cheap ones. Return the share of loss removed."""
+        """Take a Levenberg-Marquardt step, and return the share of the loss that it removed."""
         old, before = self.weights, self.loss
         places = self._places_to_move()
         if not len(places) or before == 0:
@@ -138,8 +140,7 @@ class LeastSquares:
         rows = np.flatnonzero(self._rng.random(chances.shape) < chances)
         table = self.points[rows], self.residuals[rows], self._scales[rows] / np.sqrt(chances[rows])
         system = native.GaussNewton(*table, *self._arguments()[3:], places, self._ridge)
-        cost = len(rows) * (len(places) + old.width + 60) ** 2 / 2
-        self.work += cost
+        self.work += len(rows) * (len(places) + old.width + 60) ** 2 / 2
         neuron, axis = np.divmod(places, old.hidden.shape[1])
         # Steps are measured against each neuron's own steepness, so that sharp ones can move.
         give = 1 / _steepness(old.hidden)[neuron]

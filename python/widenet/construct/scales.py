@@ -6,11 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.approximation import Approximation, ToleranceError
-from ..core.arguments import Array
 from ..core.layers import Dense
 from ..core.network import Network
 from ..core.target import Target
-from ..verify.search import climb, scatter
+from ..verify.search import climb_from_worst, errors_at, scatter
 from .proofs import Prover
 
 MOST_DERIVATIVE = 12
@@ -37,19 +36,13 @@ def best_bias(activation: str, order: int) -> tuple[float, float]:
     return best[1:]
 
 
-def _errors(network: Network, target: Target, unit: Array) -> Array:
-    points = target.from_unit(unit)
-    errors: Array = np.abs(network(points).reshape(len(points), -1) - target(points)).max(axis=1)
-    return errors
-
-
 def best_scale(build: Callable[[float], Network], target: Target, tol: float) -> Network:
     """Return `build(scale)` for the largest scale that is well within `tol`, or else the best."""
     unit = scatter(1000, len(target.domain), np.random.default_rng(0))
     best: tuple[float, Network] | None = None
     for scale in 2 ** -np.arange(0, 30, 0.25):
         network = build(float(scale))
-        error = float(_errors(network, target, unit).max())
+        error = float(errors_at(network, target, unit).max())
         if best is None or error < best[0]:
             best = error, network
         if error < 0.4 * tol or (error > 30 * best[0] and scale < 0.01):
@@ -62,19 +55,10 @@ def checked_claim(network: Network, target: Target, tol: float, advice: str) -> 
     """Measure the network, and prove its error if that is within reach."""
     rng = np.random.default_rng(1)
     unit = scatter(20_000, len(target.domain), rng)
-    errors = _errors(network, target, unit)
-    starts = np.argsort(errors)[-16:]
-    _, peaks = climb(
-        lambda u: _errors(network, target, u),
-        unit[starts],
-        errors[starts],
-        np.full(1, 0.1),
-        rng,
-        20,
-    )
-    model = Approximation(network, target.domain, _MARGIN * peaks.max(), "measured", target.calls)
+    worst, _, heights = climb_from_worst(network, target, unit, 16, rng)
+    model = Approximation(network, target.domain, _MARGIN * heights.max(), "measured", target.calls)
     if model.error <= tol:
-        points = target.from_unit(unit[starts])
+        points = target.from_unit(worst)
         outcome = Prover(target, None).settle(
             model, np.full(network.n_outputs, tol), points, target(points)
         )

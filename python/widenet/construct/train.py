@@ -10,7 +10,7 @@ import numpy as np
 from ..core.approximation import Approximation, as_network
 from ..core.arguments import FLOAT64, Array, positive_integer, positive_number
 from ..core.extension import native
-from ..core.layers import Dense, is_sparse
+from ..core.layers import Dense, as_dense
 from ..core.limits import limits
 from ..core.network import Network
 from ..core.progress import progress_line
@@ -186,10 +186,7 @@ class _Scaled:
             self._y = np.zeros(targets.shape[1]), np.ones(targets.shape[1])
         self.variance = float(np.mean(np.square(self._y[1])))
 
-        parts = [
-            [(w.toarray() if is_sparse(w := layer.weight) else w).astype(FLOAT64), layer.bias]
-            for layer in network.layers
-        ]
+        parts = [[as_dense(layer.weight).astype(FLOAT64), layer.bias] for layer in network.layers]
         (x_mean, x_spread), (y_mean, y_spread) = self._x, self._y
         _fold(parts, x_spread, x_mean, 1 / y_spread, -y_mean / y_spread)
         activations = [layer.activation for layer in network.layers]

@@ -46,6 +46,12 @@ def corners(domain: Domain) -> tuple[Array, Array]:
     return low, high
 
 
+def from_unit(unit: Array, low: Array, high: Array) -> Array:
+    """Map points of the unit cube into a box, and its faces onto the faces."""
+    points: Array = np.clip(low * (1 - unit) + high * unit, low, high)
+    return points
+
+
 def spell_point(point: Array) -> str:
     """Write a (d,) point as a user would type it."""
     coordinates = [repr(float(x)) for x in point]

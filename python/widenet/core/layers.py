@@ -25,6 +25,11 @@ def is_sparse(matrix: Any) -> bool:
     return hasattr(matrix, "tocsr")
 
 
+def as_dense(matrix: Any) -> Array:
+    dense: Array = matrix.toarray() if is_sparse(matrix) else matrix
+    return dense
+
+
 def common_dtype(*parts: Any) -> np.dtype[Any]:
     """Return float32 if every array is single or half precision. Python numbers have no say."""
     dtypes = [

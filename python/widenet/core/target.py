@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .arguments import FLOAT64, Array, first_unfit, real_array
-from .domain import Domain, corners, spell_point
+from .domain import Domain, corners, from_unit, spell_point
 
 
 class NotFinite(ValueError):
@@ -44,8 +44,7 @@ class Target:
 
     def from_unit(self, unit: Array) -> Array:
         """Map (n, d) points of the unit cube into the domain, and its faces onto the faces."""
-        points: Array = np.clip(self.low * (1 - unit) + self.high * unit, self.low, self.high)
-        return points
+        return from_unit(unit, self.low, self.high)
 
     def __call__(self, points: Array) -> Array:
         """Return finite float64 values at points of the domain."""

@@ -11,7 +11,7 @@ from ..construct.scales import best_bias, best_scale, checked_claim
 from ..core.approximation import Approximation, as_network
 from ..core.arguments import FLOAT64, Array, positive_integer, positive_number
 from ..core.domain import Domain, as_domain, check_inputs, corners
-from ..core.layers import Dense, is_sparse
+from ..core.layers import Dense, as_dense
 from ..core.limits import limits
 from ..core.network import Network, shallow
 from ..core.target import Target
@@ -32,7 +32,7 @@ def shallow_parts(network: Network) -> tuple[Array, Array, Array, Array]:
         raise ValueError(f"this needs one hidden layer and a linear readout, not {network}")
     size = network.n_inputs + network.n_outputs + 1
     check_depth(network.widths[0], size)
-    W, v = (w.toarray() if is_sparse(w := layer.weight) else w for layer in network.layers)
+    W, v = (as_dense(layer.weight) for layer in network.layers)
     b, c = (layer.bias for layer in network.layers)
     return W.astype(FLOAT64), b.astype(FLOAT64), v.astype(FLOAT64), c.astype(FLOAT64)
 

@@ -5,7 +5,7 @@ import numpy as np
 from ..construct.grids import Towers
 from ..core.approximation import Approximation, ToleranceError
 from ..core.arguments import FLOAT32, Array
-from ..core.domain import corners
+from ..core.domain import corners, from_unit
 from ..core.network import Network
 from ..core.structured import StructuredNetwork
 from ..verify.certify import certify
@@ -32,7 +32,7 @@ def narrowed(model: Approximation, tol: float | None) -> Approximation:
     count = int(np.clip(2e9 // (entries + 1), 200, 20_000))
     rng, (low, high) = np.random.default_rng(0), corners(box)
     unit = scatter(count, len(box), rng)
-    points, shift = np.clip(low * (1 - unit) + high * unit, low, high), 0.0
+    points, shift = from_unit(unit, low, high), 0.0
     if isinstance(wide, StructuredNetwork) and isinstance(form := wide._form, Towers):
         points, shift = _off_the_planes(form, unit, low, high)
     with np.errstate(over="ignore", invalid="ignore"):

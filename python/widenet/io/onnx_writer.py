@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from ..core.approximation import Approximation, as_network
 from ..core.arguments import Array, network_dtype, positive_number
 from ..core.extras import require
-from ..core.layers import Dense, is_sparse
+from ..core.layers import Dense, as_dense, is_sparse
 from ..core.network import Network
 from ..core.version import __version__
 from .atomic import FilePath, replacing
@@ -116,7 +116,7 @@ class _Graph:
             )
         elif is_sparse(weight) and outputs * inputs > 8 * weight.nnz + 4096:
             return self.node("Add", self._sparse_product(x, weight), self.constant(bias))
-        dense = weight.toarray() if is_sparse(weight) else weight
+        dense = as_dense(weight)
         return self.node("Gemm", x, self.constant(dense), self.constant(bias), transB=1)
 
     def _sparse_product(self, x: str, weight: Any) -> str:

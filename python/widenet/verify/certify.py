@@ -16,7 +16,7 @@ from ..core.progress import progress_line
 from ..core.target import NotFinite, Target
 from .effort import plan
 from .graph import Untraceable
-from .search import climb, scatter
+from .search import climb_from_worst, scatter
 from .tracing import Formula, trace
 
 DEFAULT_SECONDS = 60
@@ -99,16 +99,7 @@ def certify(
 def _search_only(
     network: Network, target: Target, tol: float, unit: Array, why: str, rng: np.random.Generator
 ) -> Certificate:
-    def error_at(trials: Array) -> Array:
-        points = target.from_unit(trials)
-        errors: Array = np.abs(network(points).reshape(len(points), -1) - target(points)).max(
-            axis=1
-        )
-        return errors
-
-    errors = error_at(unit)
-    starts = np.argsort(errors)[-8:]
-    peaks, heights = climb(error_at, unit[starts], errors[starts], np.full(1, 0.1), rng, 20)
+    _, peaks, heights = climb_from_worst(network, target, unit, 8, rng)
     if heights.max() > tol:
         return _refuted(target.from_unit(peaks[heights.argmax()]), heights.max(), math.inf, 0)
     return Certificate("undecided", math.inf, reason=f"f cannot be traced: {why}")

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.approximation import Approximation, as_network
 from ..core.arguments import Array, positive_integer
-from ..core.domain import as_domain, check_inputs, corners
+from ..core.domain import as_domain, check_inputs, corners, from_unit
 from ..core.extension import native
 from ..core.network import Network
 from ..core.progress import progress_line
@@ -45,7 +45,7 @@ def output_range(
     near_low, near_high = np.clip(low, -1e300, 1e300), np.clip(high, -1e300, 1e300)
     near_low = np.where(np.isinf(low), np.minimum(near_high, 0) - 1, near_low)
     near_high = np.where(np.isinf(high), np.maximum(near_low, 0) + 1, near_high)
-    search.sample(np.clip(near_low * (1 - unit) + near_high * unit, low, high))
+    search.sample(np.clip(from_unit(unit, near_low, near_high), low, high))
     with progress_line("output_range") as report:
         while search.urgency > 1 and search.inspected < budget:
             search.advance(min(effort.boxes_in(0.1), budget - search.inspected), 1)

@@ -1,10 +1,13 @@
 """Looking for the point where an approximation is worst. All points here are in the unit cube."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from ..core.arguments import Array
+from ..core.network import Network
+from ..core.target import Target
 
 # A search finds a little less than the true maximum, so a measured claim is this much above it.
 MARGIN = 1.02
@@ -84,3 +87,20 @@ def climb(
         points[gained], errors[gained] = trials[each, best][gained], found[each, best][gained]
         reach[~gained] *= 0.45
     return points, errors
+
+
+def errors_at(network: Network, target: Target, unit: Array) -> Array:
+    """Return the network's largest error over its outputs, at each of (n, d) points."""
+    points = target.from_unit(unit)
+    errors: Array = np.abs(network(points).reshape(len(points), -1) - target(points)).max(axis=1)
+    return errors
+
+
+def climb_from_worst(
+    network: Network, target: Target, unit: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Return the `count` worst of some points, the peaks above them, and the peaks' errors."""
+    error_at = functools.partial(errors_at, network, target)
+    errors = error_at(unit)
+    starts = np.argsort(errors)[-count:]
+    return unit[starts], *climb(error_at, unit[starts], errors[starts], np.full(1, 0.1), rng, 20)
