@@ -6,6 +6,7 @@ import pytest
 
 import widenet as wn
 from reference import ACTIVATIONS, DTYPES
+from widenet.core.activations import TRAITS
 
 mp.mp.dps = 40
 
@@ -77,7 +78,7 @@ def worst_error(computed, exact, z):
 
 
 def test_every_activation_has_an_oracle():
-    assert set(wn.ACTIVATIONS) == set(ACTIVATIONS) == {*EXACT, "softmax"}
+    assert set(wn.ACTIVATIONS) == set(TRAITS) == set(ACTIVATIONS) == {*EXACT, "softmax"}
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pybind11
 
-# What is dropped: the file in cpp/verify, a piece of its text, and what replaces that.
+# What is dropped: the file under cpp, a piece of its text, and what replaces that.
 MUTANTS = {
     "series remainder": ("taylor.cpp", "double error = series.tail,", "double error = 0,"),
     "coefficient radii": ("taylor.cpp", "error += series.terms[k].radius;", ""),
@@ -56,7 +56,7 @@ def main() -> None:
         assert passes(root), "the tests fail with no mutation"
         survivors = 0
         for name, (file, old, new) in MUTANTS.items():
-            path = root / "cpp/verify" / file
+            path = next((root / "cpp").rglob(file))
             source = path.read_text()
             assert source.count(old) == 1, f"{name}: the text to replace has changed"
             path.write_text(source.replace(old, new))

@@ -2,10 +2,13 @@
 //
 // `value` is within 4 epsilon of the larger of 1 and the true value, for every finite input, and
 // passes NaN through. `slope` is the derivative; at a kink it takes the flatter side.
+// `enclosure` gives the verifier its range and series, and any tighter bound on `value`.
 #pragma once
 
 #include <tuple>
 
+#include "enclosures/function.hpp"
+#include "enclosures/ranges.hpp"
 #include "kernels/elementary.hpp"
 
 namespace widenet {
@@ -19,18 +22,46 @@ struct Identity {
   static constexpr const char* name = "identity";
   WIDENET_FORMULA(value) { return z; }
   WIDENET_FORMULA(slope) { return P(1); }
+  static Function enclosure() {
+    return {[](const Interval& x) { return x; }, [](const Window& w) { return series::bend(w, 1); },
+            0};
+  }
 };
 
 struct Relu {
   static constexpr const char* name = "relu";
   WIDENET_FORMULA(value) { return max(z, P(0)); }
   WIDENET_FORMULA(slope) { return (P(0) < z) & P(1); }
+  static Interval range(const Interval& x) { return clamped(x, 0, kInfinity); }
+  static Function enclosure() {
+    return {range, [](const Window& w) { return series::bend(w, 0); }, 0, kPositive};
+  }
+};
+
+struct Square {
+  static constexpr const char* name = "square";
+  WIDENET_FORMULA(value) { return z * z; }
+  WIDENET_FORMULA(slope) { return z + z; }
+  static Series expand(const Window& w) {
+    if (w.order < 2) return Series::none();
+    return series::times_argument(w, series::line(w, w.centre, 1));
+  }
+  static Function enclosure() { return {square, expand, 1, kPositive}; }
 };
 
 struct Relu2 {
   static constexpr const char* name = "relu2";
   WIDENET_FORMULA(value) { return Relu::value(z) * Relu::value(z); }
   WIDENET_FORMULA(slope) { return Relu::value(z + z); }
+  static Function enclosure() {
+    const auto expand = [](const Window& w) {
+      if (w.over.lo >= 0) return Square::expand(w);
+      // It lies above its tangent, by at most the square of the distance.
+      const double root = std::max(w.centre, 0.0), rise = inflate(w.reach * w.reach / 2);
+      return series::line(w, Ball(root) * root + Ball(rise, rise), 2 * root);
+    };
+    return {[](const Interval& x) { return square(Relu::range(x)); }, expand, 1, kPositive};
+  }
 };
 
 struct LeakyRelu {
@@ -38,6 +69,10 @@ struct LeakyRelu {
   static constexpr double kLeak = 0.01;
   WIDENET_FORMULA(value) { return max(z, z * P(kLeak)); }
   WIDENET_FORMULA(slope) { return select(P(0) < z, P(1), P(kLeak)); }
+  static Function enclosure() {
+    return {[](const Interval& x) { return Relu::range(x) + kLeak * clamped(x, -kInfinity, 0); },
+            [](const Window& w) { return series::bend(w, kLeak); }};
+  }
 };
 
 // Past this, 1 + exp(-z) is 1 in either dtype.
@@ -55,6 +90,7 @@ struct Sigmoid {
     const P e = exponential<-1>(abs(z));
     return e / madd(e, e + P(2), P(1));
   }
+  static Function enclosure() { return {ranges::sigmoid, series::sigmoid, 4, {0, 1}}; }
 };
 
 struct Tanh {
@@ -66,13 +102,37 @@ struct Tanh {
     return expm1 / (expm1 + P(2));
   }
   WIDENET_FORMULA(slope) { return P(4) * Sigmoid::slope(z + z); }
+  static Function enclosure() { return {ranges::tanh, series::tanh, 4, {-1, 1}}; }
 };
 
 struct Softplus {
   static constexpr const char* name = "softplus";
   WIDENET_FORMULA(value) { return Relu::value(z) + log1p_unit(exponential<-1>(abs(z))); }
   WIDENET_FORMULA(slope) { return Sigmoid::value(z); }
+  static Function enclosure() {
+    static constexpr auto at = [](double z) {
+      return std::max(z, 0.0) + ranges::log1p(ranges::exp(-std::abs(z)));
+    };
+    const auto range = [](const Interval& x) -> Interval {
+      return {x.lo == -kInfinity ? 0 : at(x.lo).lo, x.hi == kInfinity ? kInfinity : at(x.hi).hi};
+    };
+    const auto expand = [](const Window& w) {
+      if (w.order < 2) return Series::none();
+      return series::integral(w, series::sigmoid(series::one_order_lower(w)), at(w.centre));
+    };
+    return {range, expand, 4, kPositive};
+  }
 };
+
+// The enclosure of z gate(z), with its one minimum inside `dip` and above `least`.
+inline Function gated(Interval (*gate)(const Interval&), Series (*expand_gate)(const Window&),
+                      Interval dip, double least) {
+  return {[=](const Interval& x) { return ranges::gated(x, gate, dip, least); },
+          [=](const Window& w) {
+            if (w.order < 2) return Series::none();
+            return series::times_argument(w, expand_gate(series::one_order_lower(w)));
+          }};
+}
 
 // The exact form, z Phi(z).
 struct Gelu {
@@ -88,6 +148,9 @@ struct Gelu {
     const P left = madd(a * P(-density), bell, normal_tail(a, bell));
     return select(z < P(0), left, P(1) - left);
   }
+  static Function enclosure() {
+    return gated(ranges::normal, series::normal, {-0.751791525, -0.751791524}, -0.169971207479905);
+  }
 };
 
 struct Silu {
@@ -97,30 +160,34 @@ struct Silu {
   WIDENET_FORMULA(slope) {
     return madd(clamp(z, -kFar, kFar), Sigmoid::slope(z), Sigmoid::value(z));
   }
+  static Function enclosure() {
+    return gated(ranges::sigmoid, series::sigmoid, {-1.278464543, -1.278464542},
+                 -0.278464542761075);
+  }
 };
 
 struct Sin {
   static constexpr const char* name = "sin";
   WIDENET_FORMULA(value) { return sinusoid<false>(z); }
   WIDENET_FORMULA(slope) { return sinusoid<true>(z); }
+  static Function enclosure() { return {ranges::sin, series::sin}; }
 };
 
 struct Gaussian {
   static constexpr const char* name = "gaussian";
   WIDENET_FORMULA(value) { return exponential<-1>(z * z); }
   WIDENET_FORMULA(slope) { return P(-2) * clamp(z, -kSaturated, kSaturated) * value(z); }
+  static Function enclosure() {
+    return {[](const Interval& x) { return ranges::exp(-square(x)); },
+            [](const Window& w) { return series::bell(w, 1); }, 4, kPositive};
+  }
 };
 
 struct Exp {
   static constexpr const char* name = "exp";
   WIDENET_FORMULA(value) { return exponential(z); }
   WIDENET_FORMULA(slope) { return exponential(z); }
-};
-
-struct Square {
-  static constexpr const char* name = "square";
-  WIDENET_FORMULA(value) { return z * z; }
-  WIDENET_FORMULA(slope) { return z + z; }
+  static Function enclosure() { return {ranges::exp, series::exp, 4, kPositive}; }
 };
 
 struct Step {
@@ -128,12 +195,22 @@ struct Step {
   // The clamp gives 1 for every number, and NaN for NaN.
   WIDENET_FORMULA(value) { return and_not(clamp(z, 1, 1), z < P(0)); }
   WIDENET_FORMULA(slope) { return P(0); }
+  static Function enclosure() {
+    return {[](const Interval& x) { return Interval(x.lo >= 0, x.hi >= 0); },
+            [](const Window&) { return Series::none(); },
+            0,
+            {0, 1}};
+  }
 };
 
 struct Clip01 {
   static constexpr const char* name = "clip01";
   WIDENET_FORMULA(value) { return clamp(z, 0, 1); }
   WIDENET_FORMULA(slope) { return (P(0) < z) & (z < P(1)) & P(1); }
+  static Function enclosure() {
+    static constexpr auto range = [](const Interval& x) { return clamped(x, 0, 1); };
+    return {range, [](const Window& w) { return series::chord(w, range); }, 0, {0, 1}};
+  }
 };
 
 #undef WIDENET_FORMULA

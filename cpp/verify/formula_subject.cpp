@@ -105,7 +105,7 @@ class Formula final : public Subject {
     }
     if (kind == Kind::function) {
       result.function =
-          step.operation == "power" ? Function::power(step.value) : Function::named(step.operation);
+          step.operation == "power" ? power_function(step.value) : function_named(step.operation);
     }
     require(std::ssize(step.operands) == arity);
     for (const Index operand : step.operands) {

@@ -2,8 +2,8 @@
 #include <bit>
 #include <stdexcept>
 
+#include "enclosures/ranges.hpp"
 #include "towers/grid.hpp"
-#include "verify/ranges.hpp"
 #include "verify/subjects.hpp"
 
 namespace widenet {

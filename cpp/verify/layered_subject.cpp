@@ -177,7 +177,7 @@ Model with_kernel_error(const Model& y, double epsilons, const Interval& limits,
 }
 
 void softmax(Algebra& algebra, std::span<Model> z, const Precision& precision) {
-  static const Function& exp = Function::named("exp");
+  static const Function& exp = function_named("exp");
   if (z.empty()) return;
   const Model top = *std::ranges::max_element(z, {}, [](const Model& m) { return m.range.lo; });
   const auto powers = algebra.allocate<Model>(std::ssize(z));
@@ -204,7 +204,7 @@ class Layered final : public Subject {
       : Subject(layers.front()->inputs, layers.back()->outputs), dtype_(layers.front()->dtype) {
     for (std::size_t i = 0; i < layers.size(); ++i) {
       const bool linear = names[i] == "identity" || names[i] == "softmax";
-      stages_.push_back({Affine(*layers[i]), linear ? nullptr : &Function::named(names[i]),
+      stages_.push_back({Affine(*layers[i]), linear ? nullptr : &function_named(names[i]),
                          names[i] == "softmax"});
     }
   }

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "verify/series.hpp"
+#include "enclosures/series.hpp"
 
 namespace widenet {
 

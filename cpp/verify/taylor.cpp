@@ -169,7 +169,7 @@ Model Algebra::product(const Model& a, const Model& b, const Interval& range) {
 Model Algebra::multiply(const Model& a, const Model& b) { return product(a, b, a.range * b.range); }
 
 Model Algebra::divide(const Model& a, const Model& b) {
-  static const Function& reciprocal = Function::named("reciprocal");
+  static const Function& reciprocal = function_named("reciprocal");
   const Model inverse = apply(reciprocal, b);
   // A denominator that may be zero is the cause, whatever the numerator does.
   if (!inverse.defined) return loose(Interval::whole(), false, inverse.blame);
@@ -177,7 +177,7 @@ Model Algebra::divide(const Model& a, const Model& b) {
 }
 
 Model Algebra::maximum(const Model& a, const Model& b) {
-  static const Function& relu = Function::named("relu");
+  static const Function& relu = function_named("relu");
   const Interval range{std::max(a.range.lo, b.range.lo), std::max(a.range.hi, b.range.hi)};
   const Model gap = subtract(a, b);
   if (gap.defined && gap.range.lo >= 0) return perturbed(a, 0, meet(a.range, range));

@@ -9,9 +9,10 @@ from .construct.fit import fit
 from .construct.interpolants import interpolate
 from .construct.towers import towers
 from .construct.train import History, train
+from .core.activations import ACTIVATIONS
 from .core.approximation import Approximation, ToleranceError
 from .core.config import get_num_threads, set_num_threads, show_config
-from .core.layers import ACTIVATIONS, Dense
+from .core.layers import Dense
 from .core.limits import limits
 from .core.network import Network, shallow
 from .core.version import __version__

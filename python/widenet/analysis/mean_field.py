@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.activations import check_activation
 from ..core.arguments import Array, finite_number, positive_number
-from ..core.layers import Dense, check_activation
+from ..core.layers import Dense
 from ..core.network import Network
 
 # Panels end at these standard deviations, and wherever the argument passes one of the bends.

@@ -7,19 +7,12 @@ import numpy as np
 
 from ..blocks import absolute, compose, linear, side_by_side
 from ..construct.scales import MOST_DERIVATIVE, best_bias
+from ..core.activations import TRAITS
 from ..core.network import Network, shallow
 
-SMOOTH = (
-    "sigmoid",
-    "tanh",
-    "softplus",
-    "gelu",
-    "silu",
-    "sin",
-    "gaussian",
-    "exp",
-    "square",
-    "relu2",
+# The elementwise activations that have a second derivative to multiply with.
+SMOOTH = tuple(
+    name for name, traits in TRAITS.items() if traits.spellings and not traits.piecewise_linear
 )
 # Each tooth uses one bit of its input, so more than this gains nothing in float64.
 MOST_TEETH = 25

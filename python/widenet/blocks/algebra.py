@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.activations import TRAITS
 from ..core.approximation import as_network
 from ..core.arguments import FLOAT64, finite_array, positive_integer
 from ..core.layers import Dense, is_sparse
@@ -19,14 +20,7 @@ from ..core.limits import limits
 from ..core.network import Network
 from ..core.structured import LocalForm, StructuredNetwork
 
-# Neurons that pass any z through a layer exactly: their weights, biases and readout.
-_MIRRORED = [1, -1], [0, 0], [1, -1]
-_CARRIERS: dict[str, tuple[Sequence[float], Sequence[float], Sequence[float]]] = {
-    **dict.fromkeys(["relu", "softplus", "gelu", "silu"], _MIRRORED),
-    "leaky_relu": ([1, -1], [0, 0], [1 / 1.01, -1 / 1.01]),
-    "square": ([1, 1], [1, -1], [0.25, -0.25]),
-    "relu2": ([1, -1, 1, -1], [1, -1, -1, 1], [0.25, 0.25, -0.25, -0.25]),
-}
+_CARRIERS = {name: traits.carrier for name, traits in TRAITS.items() if traits.carrier}
 # A matrix with blocks of zeros is stored sparse from this many entries.
 _SMALL = 4096
 

@@ -8,23 +8,11 @@ import math
 
 import numpy as np
 
+from ..core.activations import TRAITS
 from ..core.arguments import Array
 from ..core.layers import Dense
 from ..core.network import Network
 
-# The order of the difference that makes a bump, and the change in z from one node to the next.
-_RECIPES = {
-    "gaussian": (0, 0.7),
-    "sigmoid": (1, 2.5),
-    "tanh": (1, 1.25),
-    "clip01": (1, 1.0),
-    "relu": (2, 1.0),
-    "leaky_relu": (2, 1.0),
-    "softplus": (2, 3.0),
-    "silu": (2, 3.0),
-    "gelu": (2, 2.0),
-    "relu2": (3, 1.0),
-}
 _REACH = 20  # Nodes. Every bump is below rounding beyond this.
 _GRID_MARGIN = 1.005  # The moments are smooth, and their peaks are read from a fine grid.
 
@@ -40,7 +28,9 @@ class Bumps:
     """
 
     def __init__(self, activation: str, tail: float) -> None:
-        order, self._rate = _RECIPES[activation]
+        recipe = TRAITS[activation].bump
+        assert recipe is not None
+        order, self._rate = recipe
         stencil = np.array([(-1) ** i * math.comb(order, i) for i in range(order + 1)], float)
         s = np.linspace(0, 1, 1024, endpoint=False)[:, None] + np.arange(-_REACH, _REACH)
         activate = Network([Dense([[self._rate]], 0, activation)], scalar=True)

@@ -27,8 +27,7 @@ _MOST_KNOTS, _MOST_DENSE_KNOTS = 200_000, 10_000
 
 def place_knots(samples: Samples, request: Request, rng: np.random.Generator) -> Approximation:
     judge = Judge(samples, request)
-    compact = request.activation == "relu" and request.dtype == FLOAT64
-    most = request.max_width or (_MOST_KNOTS if compact else _MOST_DENSE_KNOTS)
+    most = request.max_width or (_MOST_KNOTS if _can_be_compact(request) else _MOST_DENSE_KNOTS)
     count = int(min(512, judge.spare_calls() / 4))
     unit = np.concatenate([[0, 1], (np.arange(count) + rng.random(count)) / count])
     samples.add(samples.target.from_unit(unit[:, None]))
@@ -62,6 +61,10 @@ def place_knots(samples: Samples, request: Request, rng: np.random.Generator) ->
                 return model
             share = max(0.93 * share, 0.6)
     judge.give_up(reason)
+
+
+def _can_be_compact(request: Request) -> bool:
+    return request.activation == "relu" and request.dtype == FLOAT64
 
 
 def _in_order(samples: Samples) -> tuple[Array, Array]:
@@ -112,8 +115,8 @@ def _through(x: Array, y: Array, judge: Judge, request: Request, scalar: bool) -
     slopes = rises / gaps[:, None]
     turns = np.diff(slopes, axis=0, prepend=0)
     cancellation = np.finfo(FLOAT64).eps * np.abs(turns).sum(axis=0) * (x[-1] - x[0])
-    compact = request.activation == "relu" and request.dtype == FLOAT64
-    if compact and (len(x) > _MOST_DENSE_KNOTS or (cancellation < 1e-3 * judge.aims()).all()):
+    harmless = (cancellation < 1e-3 * judge.aims()).all()
+    if _can_be_compact(request) and (len(x) > _MOST_DENSE_KNOTS or harmless):
         return interpolate(x, y[:, 0] if scalar else y)
 
     # Neurons face away from the flattest piece, so that steep ends do not cancel across the rest.

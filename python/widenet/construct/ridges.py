@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.activations import TRAITS
 from ..core.approximation import Approximation
 from ..core.arguments import Array
 from ..core.domain import spell_point
@@ -37,8 +38,10 @@ class _Layer(NamedTuple):
 
 
 def construct_ridges(samples: Samples, request: Request, lipschitz: float) -> Approximation:
-    if request.activation == "exp":
-        raise ValueError("lipschitz= cannot use 'exp', whose neurons have no bend to place")
+    if request.activation != "sin" and not TRAITS[request.activation].bump:
+        raise ValueError(
+            f"lipschitz= cannot use {request.activation!r}, whose neurons do not combine into bumps"
+        )
     target, judge = samples.target, Judge(samples, request)
     sides = target.high - target.low
     checks = int(min(1000, samples.max_calls / 8))
@@ -180,9 +183,9 @@ def _rounding_error(network: Network, target: Target, lipschitz: float) -> float
     hidden, readout = network.layers
     furthest = np.maximum(np.abs(target.low), np.abs(target.high))
     terms = (np.abs(hidden.weight) * furthest).sum(axis=1) + np.abs(hidden.bias)
-    power = {"relu2": 2, "sigmoid": 0, "tanh": 0, "sin": 0, "gaussian": 0, "clip01": 0}
-    values = (1 + terms) ** power.get(hidden.activation, 1)
-    slopes = 2 * terms if hidden.activation == "relu2" else 1.2
+    growth = TRAITS[hidden.activation].growth
+    values = (1 + terms) ** growth
+    slopes = 2 * terms if growth == 2 else 1.2
     # The forward pass adds at most 1,024 terms in a row, and then adds those sums in float64.
     additions = min(len(terms), 1024) + 8 + len(terms) / 128 * (network.dtype == np.float64)
     each = additions * values + (len(furthest) + 4) * slopes * terms

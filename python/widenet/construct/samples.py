@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ..core.activations import TRAITS
 from ..core.arguments import Array
 from ..core.network import Network
 from ..core.target import Target
 from ..verify.search import climb, far_along, highest_apart, scatter
-from .neurons import HOMOGENEOUS
 
 _FOR_TRACING = 3
 
@@ -89,7 +89,7 @@ class Samples:
         neurons = self._rng.integers(layer.shape[0], size=len(points))
         W, b = layer.weight[neurons].astype(float), layer.bias[neurons]
         wanted = self._rng.standard_t(2, len(points)) * (self._rng.random(len(points)) < 0.9)
-        if layer.activation in HOMOGENEOUS:
+        if TRAITS[layer.activation].homogeneous:
             wanted *= 10 ** -self._rng.uniform(1, 9, len(points))
         # Points on a face stay on it, unless that leaves them no way to move.
         inner = (points > self.target.low) & (points < self.target.high)
@@ -117,7 +117,7 @@ class Samples:
         drawn = self._rng.choice(len(high), min(size, len(high)), replace=False)
         rows = high[np.union1d(np.arange(min(size // 4, len(high))), drawn)]
         steps = np.full((len(rows), 1), min(max(layer.shape[0], 4) ** (-1 / d) / 3, 0.25))
-        if layer.activation not in HOMOGENEOUS:
+        if not TRAITS[layer.activation].homogeneous:
             # Peaks are as narrow as the sharpest neuron that bends there.
             z = np.einsum("kd,hd->kh", self.points[rows], layer.weight) + layer.bias
             sharpness = np.linalg.norm(layer.weight * sides, axis=1) / np.maximum(np.abs(z), 1)

@@ -8,16 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from .activations import check_activation
 from .arguments import FLOAT64, Array, finite_array, network_dtype, read_only, real_array
 from .extension import native
-
-ACTIVATIONS = native.ACTIVATIONS
-
-
-def check_activation(activation: Any) -> str:
-    if not (isinstance(activation, str) and activation in ACTIVATIONS):
-        raise ValueError(f"unknown activation {activation!r}; choose from {', '.join(ACTIVATIONS)}")
-    return str(activation)
 
 
 def is_sparse(matrix: Any) -> bool:

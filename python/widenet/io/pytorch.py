@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.activations import TRAITS
 from ..core.approximation import Approximation, as_network
 from ..core.arguments import FLOAT32, FLOAT64, positive_integer
 from ..core.extras import require
@@ -34,17 +35,6 @@ def to_torch(model: Network | Approximation) -> Any:
     from .torch_modules import Activation, SparseLinear
 
     nn = torch.nn
-    standard = {
-        "relu": nn.ReLU,
-        "leaky_relu": nn.LeakyReLU,
-        "sigmoid": nn.Sigmoid,
-        "tanh": nn.Tanh,
-        "gelu": nn.GELU,
-        "silu": nn.SiLU,
-        "softplus": lambda: nn.Softplus(threshold=40),  # The default would be 2e-9 off.
-        "clip01": lambda: nn.Hardtanh(0, 1),
-        "softmax": lambda: nn.Softmax(-1),
-    }
     modules = []
     for layer in network.layers:
         weight, bias, name = layer._arguments()
@@ -58,7 +48,8 @@ def to_torch(model: Network | Approximation) -> Any:
                 nn.Parameter(torch.tensor(part)) for part in (weight, bias)
             )
         if name != "identity":
-            modules.append(standard[name]() if name in standard else Activation(name))
+            standard = TRAITS[name].torch
+            modules.append(standard(nn) if standard else Activation(name))
     return nn.Sequential(*modules, *([nn.Flatten(-2)] if network.scalar else []))
 
 

@@ -4,15 +4,19 @@ from typing import Any
 
 import torch
 
-FORMULAS: dict[str, Any] = {
-    "relu2": lambda z: z.relu().square(),
-    "sin": torch.sin,
-    "gaussian": lambda z: torch.exp(-z * z),
-    "exp": torch.exp,
-    "square": torch.square,
-    # The second term carries NaN through, and gives autograd a gradient of zero.
-    "step": lambda z: (z >= 0).to(z.dtype) + 0 * z.tanh(),
-}
+from ..core.activations import TRAITS, Z
+
+# Torch's functions have the ONNX operators' names in lower case, apart from these.
+_RENAMED = {"Min": "clamp_max", "Max": "clamp_min", "Clip": "clamp"}
+
+
+def _evaluate(expression: Any, z: Any) -> Any:
+    if not isinstance(expression, tuple):
+        return z if expression == Z else expression
+    operator, *operands = expression
+    values = {operand: _evaluate(operand, z) for operand in dict.fromkeys(operands)}
+    function = getattr(torch, _RENAMED.get(operator, operator.lower()))
+    return function(*(values[operand] for operand in operands))
 
 
 class Activation(torch.nn.Module):  # type: ignore[misc,unused-ignore]
@@ -23,7 +27,7 @@ class Activation(torch.nn.Module):  # type: ignore[misc,unused-ignore]
         self.name = name
 
     def forward(self, z: Any) -> Any:
-        return FORMULAS[self.name](z)
+        return _evaluate(TRAITS[self.name].spellings[0], z)
 
     def extra_repr(self) -> str:
         return self.name

@@ -7,6 +7,7 @@ give the same answer on any machine.
 import math
 from typing import NamedTuple
 
+from ..core.activations import TRAITS
 from ..core.network import Network
 from .tracing import Formula
 
@@ -15,7 +16,6 @@ _ORDERS = {1: 12, 2: 10, 3: 9, 4: 8, 5: 7, 6: 7, 7: 6, 8: 5, 9: 5, 10: 4, 12: 4,
 # Composing models costs far more than expanding one layer, and across kinks no order helps.
 _DEEP_ORDERS = {1: 8, 2: 5, 3: 4, 6: 3, 20: 2}
 _KINKED_ORDERS = {1: 4, 3: 3, 20: 2}
-_KINKED = {"relu", "leaky_relu", "clip01", "step", "identity"}
 _LINEAR = {"input", "constant", "add", "subtract", "output", "network"}
 _MOST_COST, _MOST_NUMBERS = 3e7, 2e7
 
@@ -32,7 +32,7 @@ class Effort(NamedTuple):
 def plan(network: Network, formula: Formula | None) -> Effort:
     d = network.n_inputs
     names = [layer.activation for layer in network.layers]
-    if network._is_local or _KINKED.issuperset(names):
+    if network._is_local or all(TRAITS[name].piecewise_linear for name in names):
         order = _look_up(_KINKED_ORDERS, d) if formula else 1
     else:
         deep = sum(name != "identity" for name in names) > 1
@@ -51,7 +51,7 @@ def plan(network: Network, formula: Formula | None) -> Effort:
             for layer in part.layers:
                 neurons, weights = layer.shape[0], layer._native.entries
                 cost += weights * row / 12 + neurons * (150 + 2 * row)
-                if layer.activation not in _KINKED:
+                if not TRAITS[layer.activation].piecewise_linear:
                     cost += neurons * (250 + 25 * order + order * pairs / 2 * (smooth_layers > 0))
                     smooth_layers += 1
                 models += 4 * neurons

@@ -1,4 +1,4 @@
-#include "verify/interval.hpp"
+#include "enclosures/interval.hpp"
 
 namespace widenet {
 namespace {

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
-#include "verify/interval.hpp"
+#include "enclosures/interval.hpp"
 
 namespace widenet {
 
@@ -41,15 +42,23 @@ Series atan(const Window& w);
 Series tanh(const Window& w);
 Series erf(const Window& w);
 Series sigmoid(const Window& w);
-Series softplus(const Window& w);
-Series silu(const Window& w);
-Series gelu(const Window& w);
-Series gaussian(const Window& w);
-Series square(const Window& w);
-Series relu2(const Window& w);
-// A function that is 0 at 0, with one slope below that and another above.
-Series bend(const Window& w, double left, double right);
-Series clip01(const Window& w);
+// The standard normal distribution function.
+Series normal(const Window& w);
+// exp(-rate z^2).
+Series bell(const Window& w, double rate);
+// A function that is z above 0, and left * z below.
+Series bend(const Window& w, double left);
+// A function that is straight apart from kinks at 0 and perhaps 1, given its values.
+Series chord(const Window& w, const std::function<Interval(double)>& f);
+// The line with this value at the centre.
+Series line(const Window& w, const Ball& value, double slope);
+
+// These two raise the degree by one, so their operand is made for one_order_lower(w).
+Window one_order_lower(Window w);
+// The integral of `slope` that has this value at the centre.
+Series integral(const Window& w, const Series& slope, const Ball& value);
+// z gate(z).
+Series times_argument(const Window& w, const Series& gate);
 
 }  // namespace series
 }  // namespace widenet

@@ -1,4 +1,4 @@
-#include "verify/ranges.hpp"
+#include "enclosures/ranges.hpp"
 
 namespace widenet::ranges {
 namespace {
@@ -6,8 +6,6 @@ namespace {
 // The one assumption on the maths library: a result is within this share of the true value, or
 // within kTiny of it. That is at least 8 units in the last place.
 constexpr double kLibraryError = 0x1p-49;
-
-constexpr Interval kPositive{0, kInfinity};
 
 Interval from_library(double value) {
   const double finite = std::clamp(value, -kLargest, kLargest);
@@ -45,17 +43,6 @@ Interval wave(const Interval& x, Value&& value, Slope&& slope) {
     if (slopes[half] < 0 && slopes[half + 1] > 0) range.lo = -1;
   }
   return meet(range, {-1, 1});
-}
-
-// For z gate(z), which falls from 0 to one minimum, inside `dip` and above `least`, and then rises.
-Interval gated(const Interval& x, Interval (*gate)(const Interval&), Interval dip, double least) {
-  const auto at = [&](double z) -> Interval {
-    if (z < -700) return {-0x1p-900, 0};
-    return z == kInfinity ? Interval(1, kInfinity) : z * gate(z);
-  };
-  const Interval ends = hull(at(x.lo), at(x.hi));
-  const double low = x.lo >= dip.hi ? at(x.lo).lo : x.hi <= dip.lo ? ends.lo : least;
-  return {low, ends.hi};
 }
 
 }  // namespace
@@ -105,18 +92,16 @@ Interval cos(const Interval& x) {
 
 Interval sigmoid(const Interval& x) { return 1 / (1 + exp(-x)); }
 
-Interval softplus(const Interval& x) {
-  const auto at = [](double z) { return std::max(z, 0.0) + log1p(exp(-std::abs(z))); };
-  return {x.lo == -kInfinity ? 0 : at(x.lo).lo, x.hi == kInfinity ? kInfinity : at(x.hi).hi};
-}
-
 Interval normal(const Interval& x) { return 0.5 * (1 + erf(x * exact_root(0.5))); }
 
-Interval silu(const Interval& x) {
-  return gated(x, sigmoid, {-1.278464543, -1.278464542}, -0.278464542761075);
-}
-Interval gelu(const Interval& x) {
-  return gated(x, normal, {-0.751791525, -0.751791524}, -0.169971207479905);
+Interval gated(const Interval& x, Interval (*gate)(const Interval&), Interval dip, double least) {
+  const auto at = [&](double z) -> Interval {
+    if (z < -700) return {-0x1p-900, 0};
+    return z == kInfinity ? Interval(1, kInfinity) : z * gate(z);
+  };
+  const Interval ends = hull(at(x.lo), at(x.hi));
+  const double low = x.lo >= dip.hi ? at(x.lo).lo : x.hi <= dip.lo ? ends.lo : least;
+  return {low, ends.hi};
 }
 
 }  // namespace widenet::ranges

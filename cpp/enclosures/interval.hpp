@@ -68,6 +68,12 @@ Interval operator*(const Interval& a, const Interval& b);
 Interval operator/(const Interval& a, const Interval& b);
 Interval square(const Interval& a);
 
+inline constexpr Interval kPositive{0, kInfinity};
+inline constexpr Interval kPi{3.141592653589793, 3.1415926535897936};
+
+inline Interval clamped(const Interval& x, double low, double high) {
+  return {std::clamp(x.lo, low, high), std::clamp(x.hi, low, high)};
+}
 inline Interval plus_or_minus(double radius) { return {-radius, radius}; }
 inline double Interval::reach(double centre) const { return (*this - centre).magnitude(); }
 

@@ -1,8 +1,8 @@
 // Coefficients come from each function's differential equation. Tails are Lagrange's remainder, or
 // the sum of a geometric series that is above the coefficients.
-#include "verify/series.hpp"
+#include "enclosures/series.hpp"
 
-#include "verify/ranges.hpp"
+#include "enclosures/ranges.hpp"
 
 namespace widenet::series {
 namespace {
@@ -21,28 +21,6 @@ double taylor_bound(double x, int n) {
 
 // At least 1 + q + q^2 + ..., for a q that is already an upper bound.
 double geometric_sum(double q) { return q < 0.999 ? inflate(1 / (1 - q)) : kInfinity; }
-
-Window one_order_lower(Window w) {
-  --w.order;
-  return w;
-}
-
-// The integral of `slope` that has this value at the centre.
-Series integral(const Window& w, const Series& slope, const Ball& value) {
-  Series result{{value}, slope.degree + 1, inflate(slope.tail * w.reach)};
-  for (int k = 0; k <= slope.degree; ++k) result.terms[k + 1] = slope.terms[k] * w.scale / (k + 1);
-  return result;
-}
-
-Series times_argument(const Window& w, const Series& gate) {
-  Series result{
-      {gate.terms[0] * w.centre}, gate.degree + 1, inflate(gate.tail * w.over.magnitude())};
-  for (int k = 1; k <= result.degree; ++k) {
-    result.terms[k] = gate.terms[k - 1] * w.scale;
-    if (k <= gate.degree) result.terms[k] = result.terms[k] + gate.terms[k] * w.centre;
-  }
-  return result;
-}
 
 Series scaled(Series s, const Ball& factor) {
   for (int k = 0; k <= s.degree; ++k) s.terms[k] = s.terms[k] * factor;
@@ -78,22 +56,6 @@ Series wave(const Window& w, const Ball& value, const Ball& slope) {
   return s;
 }
 
-// exp(-rate z^2). Cramer's inequality for Hermite functions bounds its derivatives.
-Series bell(const Window& w, double rate) {
-  const int n = w.order + 1;
-  const double height = ranges::exp(-rate / 2 * widenet::square(Interval(w.over.mignitude()))).hi;
-  const double spread = taylor_bound(inflate(2 * rate * inflate(w.reach * w.reach)), n);
-  Series s{{ranges::exp(-rate * widenet::square(Interval(w.centre)))},
-           w.order,
-           inflate(1.09 * height * std::sqrt(spread))};
-  for (int k = 0; k < w.order; ++k) {
-    Ball sum = s.terms[k] * w.centre;
-    if (k > 0) sum = sum + s.terms[k - 1] * w.scale;
-    s.terms[k + 1] = sum * w.scale * (-2 * rate) / (k + 1);
-  }
-  return s;
-}
-
 // tanh(rate z), for a rate of 1 or 1/2. Summing over its poles shows that its Taylor coefficient
 // of degree n >= 1 at x is at most min(1, 1 / |x|) / D^(n - 1), where D^2 = x^2 + pi^2 / 4.
 Series scaled_tanh(const Window& w, double rate) {
@@ -119,16 +81,51 @@ Series scaled_tanh(const Window& w, double rate) {
   return s;
 }
 
-const Interval kPi{3.141592653589793, 3.1415926535897936};
+}  // namespace
+
+Window one_order_lower(Window w) {
+  --w.order;
+  return w;
+}
+
+Series integral(const Window& w, const Series& slope, const Ball& value) {
+  Series result{{value}, slope.degree + 1, inflate(slope.tail * w.reach)};
+  for (int k = 0; k <= slope.degree; ++k) result.terms[k + 1] = slope.terms[k] * w.scale / (k + 1);
+  return result;
+}
+
+Series times_argument(const Window& w, const Series& gate) {
+  Series result{
+      {gate.terms[0] * w.centre}, gate.degree + 1, inflate(gate.tail * w.over.magnitude())};
+  for (int k = 1; k <= result.degree; ++k) {
+    result.terms[k] = gate.terms[k - 1] * w.scale;
+    if (k <= gate.degree) result.terms[k] = result.terms[k] + gate.terms[k] * w.centre;
+  }
+  return result;
+}
+
+// Cramer's inequality for Hermite functions bounds its derivatives.
+Series bell(const Window& w, double rate) {
+  const int n = w.order + 1;
+  const double height = ranges::exp(-rate / 2 * square(Interval(w.over.mignitude()))).hi;
+  const double spread = taylor_bound(inflate(2 * rate * inflate(w.reach * w.reach)), n);
+  Series s{{ranges::exp(-rate * square(Interval(w.centre)))},
+           w.order,
+           inflate(1.09 * height * std::sqrt(spread))};
+  for (int k = 0; k < w.order; ++k) {
+    Ball sum = s.terms[k] * w.centre;
+    if (k > 0) sum = sum + s.terms[k - 1] * w.scale;
+    s.terms[k + 1] = sum * w.scale * (-2 * rate) / (k + 1);
+  }
+  return s;
+}
 
 Series line(const Window& w, const Ball& value, double slope) {
   return {{value, Ball(slope) * w.scale}, 1, 0};
 }
 
-// For a function that is straight apart from kinks at 0 and perhaps 1. Its distance from any line
-// is largest at an end or a kink, so the chord's slope need not be exact.
-template <class Function>
-Series chord(const Window& w, Function&& f) {
+// The distance from any line is largest at an end or a kink, so the slope need not be exact.
+Series chord(const Window& w, const std::function<Interval(double)>& f) {
   const auto [lo, hi] = w.over;
   const double slope = (f(hi).middle() - f(lo).middle()) / (hi - lo);
   if (!std::isfinite(slope)) return Series::none();
@@ -137,8 +134,6 @@ Series chord(const Window& w, Function&& f) {
                              hull(gap(std::clamp(0.0, lo, hi)), gap(std::clamp(1.0, lo, hi))));
   return line(w, gaps + exact_product(slope, w.centre), slope);
 }
-
-}  // namespace
 
 Series exp(const Window& w) {
   const double tail = inflate(ranges::exp(w.over.hi).hi * taylor_bound(w.reach, w.order + 1));
@@ -176,7 +171,7 @@ Series cos(const Window& w) { return wave(w, ranges::cos(w.centre), -ranges::sin
 Series atan(const Window& w) {
   const double nearest = std::min(w.over.mignitude(), 1e150);
   const double closeness = inflate(1 / std::sqrt(1 + nearest * nearest));
-  const Ball first = 1 / (1 + widenet::square(Interval(w.centre)));
+  const Ball first = 1 / (1 + square(Interval(w.centre)));
   Series slope{{first},
                w.order - 1,
                inflate(closeness * power_bound(inflate(w.reach * closeness), w.order))};
@@ -201,46 +196,17 @@ Series sigmoid(const Window& w) {
   return s;
 }
 
-Series softplus(const Window& w) {
-  if (w.order < 2) return Series::none();
-  return integral(w, sigmoid(one_order_lower(w)), ranges::softplus(w.centre));
+Series normal(const Window& w) {
+  const Series density = scaled(bell(one_order_lower(w), 0.5), ranges::power(2 * kPi, -0.5));
+  return integral(w, density, ranges::normal(w.centre));
 }
 
-Series silu(const Window& w) {
-  return w.order < 2 ? Series::none() : times_argument(w, sigmoid(one_order_lower(w)));
-}
-
-Series gelu(const Window& w) {
-  if (w.order < 2) return Series::none();
-  const Series density =
-      scaled(bell(one_order_lower(one_order_lower(w)), 0.5), ranges::power(2 * kPi, -0.5));
-  return times_argument(w, integral(w, density, ranges::normal(w.centre)));
-}
-
-Series gaussian(const Window& w) { return bell(w, 1); }
-
-Series square(const Window& w) {
-  if (w.order < 2) return Series::none();
-  return times_argument(w, line(w, w.centre, 1));
-}
-
-Series relu2(const Window& w) {
-  if (w.over.lo >= 0) return square(w);
-  // It lies above its tangent, by at most the square of the distance.
-  const double root = std::max(w.centre, 0.0), rise = inflate(w.reach * w.reach / 2);
-  return line(w, Ball(root) * root + Ball(rise, rise), 2 * root);
-}
-
-Series bend(const Window& w, double left, double right) {
+Series bend(const Window& w, double left) {
   if (w.over.lo < 0 && w.over.hi > 0) {
-    return chord(w, [&](double z) { return exact_product(z < 0 ? left : right, z); });
+    return chord(w, [&](double z) { return exact_product(z < 0 ? left : 1, z); });
   }
-  const double slope = w.over.lo >= 0 ? right : left;
+  const double slope = w.over.lo >= 0 ? 1 : left;
   return line(w, Ball(slope) * w.centre, slope);
-}
-
-Series clip01(const Window& w) {
-  return chord(w, [](double z) { return Interval(std::clamp(z, 0.0, 1.0)); });
 }
 
 }  // namespace widenet::series

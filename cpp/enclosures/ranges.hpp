@@ -1,7 +1,7 @@
 // The ranges of functions of one variable. Each ignores arguments at which it is undefined.
 #pragma once
 
-#include "verify/interval.hpp"
+#include "enclosures/interval.hpp"
 
 namespace widenet::ranges {
 
@@ -17,10 +17,9 @@ Interval atan(const Interval& x);
 Interval tanh(const Interval& x);
 Interval erf(const Interval& x);
 Interval sigmoid(const Interval& x);
-Interval softplus(const Interval& x);
 // The standard normal distribution function.
 Interval normal(const Interval& x);
-Interval silu(const Interval& x);
-Interval gelu(const Interval& x);
+// Of z gate(z), which falls from 0 to one minimum, inside `dip` and above `least`, and then rises.
+Interval gated(const Interval& x, Interval (*gate)(const Interval&), Interval dip, double least);
 
 }  // namespace widenet::ranges
