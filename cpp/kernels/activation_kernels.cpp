@@ -5,6 +5,7 @@
 
 #include "kernels/activations.hpp"
 #include "kernels/layers.hpp"
+#include "kernels/shallow_kernel.hpp"
 
 namespace widenet {
 namespace {
@@ -14,25 +15,6 @@ void map(const T* from, T* to, Index count) {
   in_groups<kInterleave>(ceil_div(count, kLanes<T>), [&](Index vector, auto parts) {
     const auto z = Pack<T, parts>::load(from + vector * kLanes<T>);
     (Slope ? Function::slope(z) : Function::value(z)).store(to + vector * kLanes<T>);
-  });
-}
-
-// Each row has one running vector however many rows share the loop, so its bits are its own.
-template <class T, class Function>
-void dot(Rows<const T> z, const T* weights, Index count, T start, Rows<T> sums) {
-  in_groups<kInterleave>(z.count, [&](Index row, auto parts) {
-    using P = Pack<T, parts>;
-    P sum = 0;
-    for (Index j = 0; j < count; j += kLanes<T>) {
-      P hidden = Function::value(P::load(z[row] + j, z.stride));
-      // Lanes past the end may hold infinity, which a zero weight would turn into NaN.
-      if (count - j < kLanes<T>) [[unlikely]] {
-        hidden = hidden & P::first_lanes(count - j);
-      }
-      sum = madd(hidden, P::load(weights + j, 0), sum);
-    }
-    WIDENET_UNROLL
-    for (int i = 0; i < P::kParts; ++i) sums[row + i][0] = start + simd::predux(sum.part[i]);
   });
 }
 
@@ -73,7 +55,7 @@ void softmax(T* z, Index width) {
 template <class T, class... Functions>
 constexpr auto compile(std::tuple<Functions...>) {
   return std::array{Activation<T>{Functions::name, map<T, Functions, false>,
-                                  map<T, Functions, true>, dot<T, Functions>}...,
+                                  map<T, Functions, true>, ShallowKernel<T, Functions>::run}...,
                     Activation<T>{"softmax", nullptr, nullptr, nullptr}};
 }
 

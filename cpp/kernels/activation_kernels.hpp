@@ -9,18 +9,25 @@
 
 namespace widenet {
 
+// Neighbouring neurons of a layer in the panel layout, with their weights in one output.
+template <class T>
+struct Neurons {
+  const T *panels, *bias, *readout;
+  Index inputs, count;
+};
+
 template <class T>
 struct Activation {
   // Writes f(from[i]) to to[i], for `count` rounded up to whole vectors. The two may be the same.
   using Map = void (*)(const T* from, T* to, Index count);
-  // For each row r: sums[r][0] = start + the sum over j < count of weights[j] f(z[r][j]).
-  using Dot = void (*)(Rows<const T> z, const T* weights, Index count, T start, Rows<T> sums);
+  // For each point r: sums[r][0] = start + the sum over the neurons of readout f(w . x[r] + bias).
+  using Shallow = void (*)(Rows<const T> x, const Neurons<T>& neurons, T start, Rows<T> sums);
 
   std::string_view name;
   // All null for softmax, which is not elementwise.
   Map value;
   Map slope;
-  Dot dot;
+  Shallow shallow;
 
   bool is_identity() const { return name == "identity"; }
   bool is_softmax() const { return value == nullptr; }

@@ -2,6 +2,7 @@
 //
 // `value` is within 4 epsilon of the larger of 1 and the true value, for every finite input, and
 // passes NaN through. `slope` is the derivative; at a kink it takes the flatter side.
+// A `reciprocal`, where there is one, lets a readout divide by it and save a multiplication.
 // `enclosure` gives the verifier its range and series, and any tighter bound on `value`.
 #pragma once
 
@@ -81,11 +82,11 @@ inline constexpr double kSaturated = 40;
 struct Sigmoid {
   static constexpr const char* name = "sigmoid";
   // 1 + exp(-z). At the lower clamp the scale is infinity, which makes the sigmoid exactly 0.
-  WIDENET_FORMULA(denominator) {
+  WIDENET_FORMULA(reciprocal) {
     const SplitExp<P, -1> e(clamp(z, -kLogOverflow<typename P::Scalar>, kSaturated));
     return madd(e.scale, madd(e.rest, e.ratio, P(1)), P(1));
   }
-  WIDENET_FORMULA(value) { return P(1) / denominator(z); }
+  WIDENET_FORMULA(value) { return P(1) / reciprocal(z); }
   WIDENET_FORMULA(slope) {
     const P e = exponential<-1>(abs(z));
     return e / madd(e, e + P(2), P(1));
@@ -156,7 +157,7 @@ struct Gelu {
 struct Silu {
   static constexpr const char* name = "silu";
   static constexpr double kFar = 1000;  // Keeps an infinite z from meeting an infinite exp(-z).
-  WIDENET_FORMULA(value) { return max(z, P(-kFar)) / Sigmoid::denominator(z); }
+  WIDENET_FORMULA(value) { return max(z, P(-kFar)) / Sigmoid::reciprocal(z); }
   WIDENET_FORMULA(slope) {
     return madd(clamp(z, -kFar, kFar), Sigmoid::slope(z), Sigmoid::value(z));
   }

@@ -31,6 +31,8 @@ class PanelWeights final : public Weights<T> {
     });
   }
 
+  const T* panels(Index output) const override { return panels_.data() + output * shape.inputs; }
+
   void copy(T* out) const override {
     for_each_panel([&](Range outputs, const T* panel, Index width) {
       MatrixView::row_major(panel, shape.inputs, width)
@@ -80,12 +82,12 @@ class PanelWeights final : public Weights<T> {
   }
 
   template <int Vectors>
-  void multiply_panels(Rows<const T> x, Index first_output, Index panels, Range inputs,
+  void multiply_panels(Rows<const T> x, Index first_output, Index count, Range inputs,
                        const T* start, Rows<T> z) const {
     const T* weights =
         panels_.data() + first_output * shape.inputs + inputs.first * Vectors * kLanes<T>;
     const auto tiles = [&](auto points, Range rows) {
-      multiply_tiles<points, Vectors>(x.slice(rows), weights, panels, kPanel * shape.inputs,
+      multiply_tiles<points, Vectors>(x.slice(rows), weights, count, kPanel * shape.inputs,
                                       inputs.count, start, z.slice(rows));
     };
     const Index spare = x.count % kTilePoints;

@@ -47,6 +47,8 @@ class Stage {
         first.inputs <= first.shape.run && (!readout || readout->shape.layout == Layout::rows);
     tile_rows_ = std::max<Index>(kTileBytes / row_bytes / kTilePoints, 1) * kTilePoints;
     if (!small_tiles) tile_rows_ = kMostPoints;
+    in_registers_ = small_tiles && readout && readout->outputs == 1 &&
+                    first.shape.layout == Layout::panels && first.activation.shallow;
   }
 
   const TypedLayer<T>& last() const { return readout_ ? *readout_ : first_; }
@@ -120,15 +122,15 @@ class Stage {
                       Scratch<T>& scratch) const {
     const Weights<T>& readout = *readout_->weights;
     const Range outputs{0, readout_->outputs};
-    const T* const only_row =
-        outputs.count == 1 && first_.activation.dot ? readout.row(0) : nullptr;
+    if (in_registers_) {
+      const Index first = neurons.first;
+      const Neurons<T> block{first_.weights->panels(first), first_.bias.data() + first,
+                             readout.row(0) + first, first_.inputs, neurons.count};
+      return first_.activation.shallow(x, block, start ? *start : 0, sums);
+    }
     for_each_tile(x.count, [&](Range tile) {
       const Rows<T> z = scratch.hidden.rows(tile.count, round_up(neurons.count, kLanes<T>));
       affine(*first_.weights, first_.bias.data(), x.slice(tile), neurons, z, scratch.run_totals);
-      if (only_row) {
-        return first_.activation.dot(z, only_row + neurons.first, neurons.count, start ? *start : 0,
-                                     sums.slice(tile));
-      }
       first_.activation.apply(z, neurons.count);
       for (Index first = 0; first < outputs.count; first += readout.shape.block) {
         readout.multiply(z, {first, std::min(readout.shape.block, outputs.count - first)}, neurons,
@@ -141,6 +143,7 @@ class Stage {
   const TypedLayer<T>* readout_;
   Range neurons_;
   Index block_, blocks_, tile_rows_;
+  bool in_registers_;
 };
 
 template <class T>

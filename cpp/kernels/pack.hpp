@@ -31,13 +31,14 @@ template <class T>
 using Bits = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
 
 // A tile of kTilePoints x kTileVectors sums, with its operands, fills the vector registers.
-// kInterleave independent activations hide each other's latency.
+// kInterleave independent activations hide each other's latency. A tile of kShallowPoints leaves
+// room for its activations.
 #if defined(EIGEN_VECTORIZE_AVX512) || EIGEN_ARCH_ARM64
-inline constexpr int kTilePoints = 6, kTileVectors = 4, kInterleave = 6;
+inline constexpr int kTilePoints = 6, kTileVectors = 4, kInterleave = 6, kShallowPoints = 4;
 #elif defined(EIGEN_VECTORIZE_FMA)
-inline constexpr int kTilePoints = 6, kTileVectors = 2, kInterleave = 3;
+inline constexpr int kTilePoints = 6, kTileVectors = 2, kInterleave = 3, kShallowPoints = 6;
 #else
-inline constexpr int kTilePoints = 3, kTileVectors = 3, kInterleave = 3;
+inline constexpr int kTilePoints = 3, kTileVectors = 3, kInterleave = 3, kShallowPoints = 3;
 #endif
 
 // lookup(table, index) reads 2^kTableBits integers with one shuffle, by the low bits of each lane

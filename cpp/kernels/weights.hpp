@@ -42,6 +42,8 @@ class Weights {
   virtual const SparseMatrix* sparse() const { return nullptr; }
   // The weights of one output, where the layout keeps them together.
   virtual const T* row(Index) const { return nullptr; }
+  // The panels from one output on, where the layout has them.
+  virtual const T* panels(Index) const { return nullptr; }
 
   const Shape shape;
 };
