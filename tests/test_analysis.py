@@ -181,3 +181,13 @@ def test_error_grows_outside_the_domain():
     model = wn.approximate(np.sin, (-1, 1), 1e-6)
     errors = analysis.extrapolation_errors(model, np.sin, [1, 2, 8])
     assert errors[0] <= 1e-6 < errors[1] < 0.5 < errors[2]
+
+
+def test_lists_of_strings_and_of_widths():
+    assert analysis.lempel_ziv(["0000", "0101", "0110"]).tolist() == [2, 3, 3]
+    assert analysis.region_bound(np.array([3000]), 3000) == 2**3000
+    with pytest.raises(ValueError, match="digits"):
+        analysis.region_bound([10**9] * 100, 10_000)
+    for call in lambda: analysis.region_bound(5, 2), lambda: analysis.sample_functions(9, 3, 40):
+        with pytest.raises(ValueError, match="widths must list"):
+            call()

@@ -86,8 +86,23 @@ def test_formulas():
         (lambda: logic.from_formula("a &"), "cannot be read"),
         (lambda: logic.from_formula("~" * 50_000 + "a"), "deeply|cannot be read"),
         (lambda: logic.from_formula("a & b", ["a"]), "include"),
+        (lambda: logic.from_formula("a & b", "a,b"), "list of names"),
+        (lambda: logic.from_formula("a && !b"), "Write not"),
+        (lambda: logic.from_truth_table("01x0"), "'x'"),
+        (lambda: logic.from_truth_table([]), "rows"),
+        (lambda: logic.bit_product(2, steepness=-5), "steepness"),
     ],
 )
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_tables_as_people_hold_them():
+    pandas = pytest.importorskip("pandas")
+    column = [0, 1, 1, 1]
+    tables = ["01 11", "01_11\n", list("0111"), np.array(column, bool), np.float32(column)]
+    tables += [pandas.DataFrame({"y": column}), pandas.Series(column, [9, 8, 7, 6], "boolean")]
+    for table in tables:
+        assert logic.from_truth_table(table)(rows(2)).tolist() == column
+    assert logic.from_formula("a &  # one\n ~b")(rows(2)).tolist() == [0, 0, 1, 0]

@@ -15,6 +15,8 @@ from ..core.limits import limits
 from ..core.network import Network, shallow
 from .cells import Polygon, cells, joined
 
+_MOST_DIGITS = 1_000_000
+
 
 def _regions(net: Any, domain: Any) -> list[list[Polygon]]:
     network, box = as_network(net), as_domain(domain)
@@ -50,12 +52,26 @@ def linear_regions(net: Any, domain: Any) -> list[list[Array]]:
     return [[np.array(span)] for span in spans]
 
 
+def as_widths(widths: Any, depths: range, most: int) -> list[int]:
+    """Return the sizes of some hidden layers, of which there are a number in `depths`."""
+    if not hasattr(widths, "__len__") or len(widths) not in depths:
+        raise ValueError(
+            f"widths must list from {depths[0]} to {depths[-1]:,} hidden layers, such as [8, 8]"
+        )
+    return [positive_integer(width, "a width", most) for width in widths]
+
+
 def _sizes(widths: Sequence[int], inputs: int) -> tuple[list[int], int]:
-    if not 0 < len(widths) <= 10_000:
-        raise ValueError("widths must list from 1 to 10,000 hidden layers")
-    return [positive_integer(w, "a width", 10**9) for w in widths], positive_integer(
-        inputs, "inputs", 10_000
+    sizes, d = (
+        as_widths(widths, range(1, 10_001), 10**9),
+        positive_integer(inputs, "inputs", 10_000),
     )
+    digits = sum(min(w * math.log10(2), d * math.log10(w + 1)) for w in sizes)
+    if digits > _MOST_DIGITS:
+        raise ValueError(
+            f"the count may have {digits:,.0f} digits, and the limit is {_MOST_DIGITS:,}"
+        )
+    return sizes, d
 
 
 def region_bound(widths: Sequence[int], inputs: int) -> int:
@@ -67,7 +83,11 @@ def region_bound(widths: Sequence[int], inputs: int) -> int:
     (widths, dimension), total = _sizes(widths, inputs), 1
     for width in widths:
         dimension = min(dimension, width)
-        total *= sum(math.comb(width, j) for j in range(dimension + 1))
+        term = pieces = 1
+        for j in range(dimension):  # math.comb would start afresh for each term.
+            term = term * (width - j) // (j + 1)
+            pieces += term
+        total *= pieces
     return total
 
 

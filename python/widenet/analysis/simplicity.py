@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arguments import Array, positive_integer, positive_number, real_array
+from ..core.arguments import Array, positive_integer, positive_number
 from ..core.extension import native
 from ..core.limits import limits
+from ..logic.symbols import as_bits
+from .regions import as_widths
 
 
 class Census(NamedTuple):
@@ -26,14 +28,12 @@ class Census(NamedTuple):
 
 
 def _strings(bits: Any) -> Array:
-    if isinstance(bits, str):
-        bits = np.frombuffer(bits.encode(), np.uint8) - ord("0")
-    array = (
-        bits if isinstance(bits, np.ndarray) and bits.dtype == bool else real_array(bits, "bits")
-    )
-    if not array.ndim or not 0 < array.shape[-1] <= 2**16 or ((array != 0) & (array != 1)).any():
-        raise ValueError("bits must be 0 or 1, with from 1 to 65,536 along the last axis")
-    return array.astype(bool, copy=False)
+    strings = as_bits(bits, "bits")
+    if not strings.ndim or not 0 < strings.shape[-1] <= 2**16:
+        raise ValueError(
+            f"bits must have from 1 to 65,536 along the last axis, but has shape {strings.shape}"
+        )
+    return strings
 
 
 def lempel_ziv(bits: Any) -> Any:
@@ -43,7 +43,10 @@ def lempel_ziv(bits: Any) -> Any:
 
 
 def complexity(bits: Any) -> Any:
-    """Return log2(length) times the mean phrase count forwards and backwards, or 1 if constant."""
+    """Return log2(length) times the mean phrase count forwards and backwards.
+
+    A constant string counts as one phrase.
+    """
     strings = _strings(bits)
     phrases = (lempel_ziv(strings) + lempel_ziv(strings[..., ::-1])) / 2
     return (
@@ -56,9 +59,7 @@ def _packed(
     samples: int, inputs: int, widths: Sequence[int], variances: tuple[float, float], seed: int
 ) -> Array:
     samples, inputs = positive_integer(samples, "samples"), positive_integer(inputs, "inputs", 12)
-    sizes = [inputs, *(positive_integer(width, "a width", 2048) for width in widths), 1]
-    if len(sizes) > 202:
-        raise ValueError("widths may list up to 200 hidden layers")
+    sizes = [inputs, *as_widths(widths, range(201), 2048), 1]
     limits.check("grid_values", samples * 2**inputs // 32, "This many samples", "Use fewer")
     vw = positive_number(variances[0], "weight_variance")
     vb = positive_number(variances[1], "bias_variance", or_zero=True)

@@ -5,6 +5,8 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ..core.arguments import positive_integer
 from ..core.layers import Dense
 from ..core.network import Network
@@ -65,10 +67,10 @@ class _Circuit:
         layers: list[Dense] = []
         inputs = len(self.inputs)
         for units in [*self._layers[: result.depth], [(result.weights.items(), result.constant)]]:
-            weight = sparse.dok_array((len(units), inputs))
-            for row, (weights, _) in enumerate(units):
-                for unit, value in weights:
-                    weight[row, unit] = value
+            entries = [(row, *pair) for row, (weights, _) in enumerate(units) for pair in weights]
+            rows, columns, values = np.array(entries, np.int64).reshape(-1, 3).T
+            weight = sparse.coo_array((values, (rows, columns)), shape=(len(units), inputs))
+            weight.eliminate_zeros()
             last = len(layers) == result.depth
             layers.append(
                 Dense(weight, [bias for _, bias in units], "identity" if last else "relu")
@@ -88,28 +90,44 @@ def from_formula(formula: str, variables: Sequence[str] | None = None) -> Networ
 
     Args:
         formula: names, 0, 1, parentheses, and Python's operators ~ & ^ | or not, and, or.
-        variables: the names, in the order of the inputs. By default they are sorted.
+        variables: the names, in the order of the inputs. By default they are sorted as text,
+            which puts "x10" before "x2".
     """
     if not isinstance(formula, str):
         raise TypeError(f"formula must be a string, not a {type(formula).__name__}")
     if len(formula) > _MOST_CHARACTERS:
         raise ValueError(f"a formula may have up to {_MOST_CHARACTERS:,} characters")
     try:
-        tree = ast.parse(formula.strip(), mode="eval").body
+        tree = ast.parse(_one_line(formula), mode="eval").body
         used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
         names = sorted(used) if variables is None else list(variables)
-        if not names or len(set(names)) < len(names) or not used <= set(names):
-            raise ValueError(
-                f"variables must be distinct, at least one, and include {sorted(used)}"
-            )
+        _check_names(names, used)
         circuit = _Circuit(len(names))
         return circuit.network(
             _compile(circuit, dict(zip(names, circuit.inputs, strict=True)), tree)
         )
     except SyntaxError as error:
-        raise ValueError(f"the formula cannot be read: {error.msg}") from None
+        raise ValueError(
+            f"the formula cannot be read: {error.msg}. Write not, and, xor and or as ~ & ^ |."
+        ) from None
     except (RecursionError, MemoryError):
-        raise ValueError("the formula is nested too deeply") from None
+        raise ValueError(
+            "the formula is nested too deeply. Python nests a long run of & ^ or |, so split it "
+            "with parentheses, or write the words and, or."
+        ) from None
+
+
+def _one_line(formula: str) -> str:
+    # Comments go first, or one would swallow the lines after it.
+    return " ".join(line.partition("#")[0] for line in formula.splitlines()).strip()
+
+
+def _check_names(names: list[str], used: set[str]) -> None:
+    if not names or len(set(names)) < len(names) or not used <= set(names):
+        raise ValueError(f"variables must be distinct, at least one, and include {sorted(used)}")
+    for name in names:
+        if not (isinstance(name, str) and name.strip(" ,")):
+            raise ValueError(f"variables must be a list of names, but holds {name!r}")
 
 
 def _compile(circuit: _Circuit, inputs: dict[str, _Bit], node: ast.expr) -> _Bit:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..blocks import compose, linear
-from ..core.arguments import positive_integer
+from ..core.arguments import positive_integer, positive_number
 from ..core.limits import limits
 from ..core.network import Network, shallow
 
@@ -15,7 +15,10 @@ def _at_least(count: float, n: int) -> Network:
 
 
 def gate(name: str, n: int = 2) -> Network:
-    """Return "and", "or", "nand", "nor" or "not" from one neuron, or "xor" or "xnor" from n."""
+    """Return "and", "or", "nand", "nor" or "not" from one neuron, or "xor" or "xnor" from n.
+
+    It has n inputs, except that "not" always has one.
+    """
     n = positive_integer(n, "n", _MOST_BITS)
     negated = {"nand": "and", "nor": "or", "not": "or", "xnor": "xor"}
     if name in negated:
@@ -36,7 +39,8 @@ def bit_product(n: int, *, steepness: float | None = None) -> Network:
     ones = np.ones((1, positive_integer(n, "n", _MOST_BITS)))
     if steepness is None:
         return shallow(ones, 1 - n, [1], 0, "relu")
-    return shallow(steepness * ones, steepness * (0.5 - n), [1], 0, "sigmoid")
+    rate = positive_number(steepness, "steepness")
+    return shallow(rate * ones, rate * (0.5 - n), [1], 0, "sigmoid")
 
 
 def parity(n: int, activation: str = "step") -> Network:

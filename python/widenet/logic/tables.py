@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arguments import Array, real_array
+from ..core.arguments import Array
 from ..core.limits import limits
 from ..core.network import Network, shallow
+from .symbols import as_bits
 
 
 def from_truth_table(table: Any, method: str = "compact") -> Network:
@@ -24,18 +25,21 @@ def from_truth_table(table: Any, method: str = "compact") -> Network:
     """
     if method not in _METHODS:
         raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
-    if isinstance(table, str):
-        table = np.frombuffer(table.encode(), np.uint8) - ord("0")
-    values = real_array(table, "table")
+    # An array is measured before it is read, since reading takes memory too.
+    _check_size(np.size(table) if isinstance(table, np.ndarray) else 0)
+    values = as_bits(table, "table")
+    _check_size(values.size)
     n = values.size.bit_length() - 1
-    if values.ndim != 1 or n < 1 or values.size != 2**n:
+    if values.shape not in ((2**n,), (2**n, 1)) or n < 1:
         raise ValueError(
-            f"table must be flat, with 2, 4, 8, ... rows, but has shape {values.shape}"
+            f"table must be one column of 2, 4, 8, ... rows, but has shape {values.shape}"
         )
-    limits.check("literal_weights", 8 * n * 2**n, f"A table of {n} bits", "Use from_formula")
-    if len(wrong := np.flatnonzero((values != 0) & (values != 1))):
-        raise ValueError(f"table must hold only 0 and 1, but row {wrong[0]} does not")
-    return _METHODS[method](values == 1, n)
+    return _METHODS[method](values.ravel(), n)
+
+
+def _check_size(rows: int) -> None:
+    n = rows.bit_length() - 1
+    limits.check("literal_weights", 8 * n * rows, f"A table of {n} bits", "Use from_formula")
 
 
 def _bits(rows: Array, n: int) -> Array:
