@@ -117,9 +117,23 @@ def test_the_algebra_keeps_sparsity_structure_and_dtype():
         (lambda: blocks.half_space([0, 0]), "zero"),
         (lambda: blocks.ramp(1, 0), "reversed"),
         (lambda: blocks.maximum(10**12), "whole number from"),
+        (lambda: blocks.pad_depth(blocks.identity(1000), 100_000), "limit"),
         (blocks.add, "at least one"),
     ],
 )
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_extreme_normals_and_many_axes():
+    for size in 1e200, 1e-200:
+        assert blocks.half_space([-size, 0], -size)([[0.9, 0], [1.1, 0]]).round(6).tolist() == [
+            0,
+            1,
+        ]
+        assert blocks.half_space([-size], -size)([0.9, 1.1]).round(6).tolist() == [0, 1]
+    cube, points = [(0, 1)] * 30_000, np.full((2, 30_000), 0.5)
+    points[1, -1] = 1.01
+    assert blocks.square_tower(cube, 2, tol=1e-12)(points) == pytest.approx([2, 0], abs=2e-12)
+    assert np.array_equal(blocks.identity_on(cube)(points), points)

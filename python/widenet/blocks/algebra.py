@@ -116,7 +116,7 @@ def scale(net: Any, factor: ArrayLike) -> Network:
         raise ValueError(
             f"factor has shape {factors.shape}, but there are {network.n_outputs} outputs"
         )
-    diagonal = _repeated([[1.0]], network.n_outputs)
+    diagonal = repeated([[1.0]], network.n_outputs)
     return _map_outputs(network, diagonal * factors, network.scalar)
 
 
@@ -126,8 +126,8 @@ def add(*nets: Any) -> Network:
     if len({network.n_outputs for network in networks}) > 1:
         raise ValueError("networks must have the same number of outputs to be added")
     stacked = stack(*networks)
-    eye = _repeated([[1.0]], networks[0].n_outputs)
-    summing = _joined([eye] * len(networks), "hstack")
+    eye = repeated([[1.0]], networks[0].n_outputs)
+    summing = joined([eye] * len(networks), "hstack")
     return _map_outputs(stacked, summing, all(network.scalar for network in networks))
 
 
@@ -170,7 +170,7 @@ def _in_parallel(networks: list[Network], first_join: str) -> Network:
         chains[index] = _padded(chain, names[len(own) : -1])
     layers = [
         Dense(
-            _joined([layer.weight for layer in level], "block_diag" if depth else first_join),
+            joined([layer.weight for layer in level], "block_diag" if depth else first_join),
             np.concatenate([layer.bias for layer in level]),
             names[depth],
             dtype=dtype,
@@ -183,12 +183,15 @@ def _in_parallel(networks: list[Network], first_join: str) -> Network:
 def _with_readout(network: Network) -> list[Dense]:
     layers = _merged(network.layers)
     if layers[-1].activation != "identity":
-        layers.append(Dense(_repeated([[1.0]], network.n_outputs), 0, dtype=network.dtype))
+        layers.append(Dense(repeated([[1.0]], network.n_outputs), 0, dtype=network.dtype))
     return layers
 
 
 def _padded(layers: list[Dense], activations: Sequence[str]) -> list[Dense]:
     outputs, dtype, extra = layers[-1].shape[0], layers[-1].dtype, []
+    limits.check(
+        "literal_weights", 4 * outputs * len(activations), "This padding", "Use less depth"
+    )
     for name in activations:
         if name not in _CARRIERS:
             raise ValueError(
@@ -198,12 +201,12 @@ def _padded(layers: list[Dense], activations: Sequence[str]) -> list[Dense]:
         weights, biases, readout = _CARRIERS[name]
         extra += [
             Dense(
-                _repeated(np.transpose([weights]), outputs),
+                repeated(np.transpose([weights]), outputs),
                 np.tile(biases, outputs),
                 name,
                 dtype=dtype,
             ),
-            Dense(_repeated([readout], outputs), 0, dtype=dtype),
+            Dense(repeated([readout], outputs), 0, dtype=dtype),
         ]
     return _merged([*layers, *extra])
 
@@ -221,7 +224,7 @@ def pad_depth(net: Any, depth: int, activation: str = "relu") -> Network:
     )
 
 
-def _repeated(block: Any, count: int) -> Any:
+def repeated(block: Any, count: int) -> Any:
     """Return a block-diagonal matrix of copies."""
     if count**2 * np.size(block) <= _SMALL:
         return np.kron(np.eye(count), block)
@@ -230,13 +233,13 @@ def _repeated(block: Any, count: int) -> Any:
     return sparse.csr_array(sparse.kron(sparse.eye_array(count), np.asarray(block, FLOAT64)))
 
 
-def _joined(blocks: list[Any], how: str) -> Any:
+def joined(blocks: list[Any], how: str) -> Any:
     """Join matrices by "vstack", "hstack" or "block_diag"."""
     from scipy import sparse
 
     dense = not any(map(is_sparse, blocks))
     if dense and how != "block_diag":
         return getattr(np, how)(blocks)
-    joined = getattr(sparse, how)([sparse.coo_array(block) for block in blocks])
-    size = joined.shape[0] * joined.shape[1]
-    return joined.toarray() if dense and size <= max(_SMALL, 4 * joined.nnz) else joined
+    whole = getattr(sparse, how)([sparse.coo_array(block) for block in blocks])
+    size = whole.shape[0] * whole.shape[1]
+    return whole.toarray() if dense and size <= max(_SMALL, 4 * whole.nnz) else whole

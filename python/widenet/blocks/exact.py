@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arguments import positive_integer
 from ..core.domain import as_domain, corners
 from ..core.network import Network, shallow
-from .algebra import compose, linear, pad_depth
+from .algebra import compose, linear, pad_depth, repeated
 
 _MOST_INPUTS = 1_000_000
 
@@ -24,7 +24,7 @@ def identity(n: int = 1) -> Network:
 def identity_on(domain: Any) -> Network:
     """Return x as relu(x - low) + low: one neuron for each input, but wrong below the domain."""
     low, _ = corners(as_domain(domain))
-    eye = np.eye(len(low))
+    eye = repeated([[1.0]], len(low))
     return shallow(eye, -low, eye[0] if len(low) == 1 else eye, low, "relu")
 
 
@@ -37,6 +37,7 @@ def maximum(n: int = 2) -> Network:
     """Return the largest of n inputs, in ceil(log2 n) hidden layers.
 
     It has 3 (n - 1) neurons, and 2 more for each layer that a value crosses without a partner.
+    Rounding is relative to the largest magnitude, so -1e20 and 1 give 0. Inputs must be finite.
     """
     return compose(linear([1]), maxima([positive_integer(n, "n", _MOST_INPUTS)]))
 

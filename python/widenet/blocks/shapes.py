@@ -13,7 +13,7 @@ from ..core.arguments import Array, finite_number, positive_integer, positive_nu
 from ..core.domain import as_domain, corners
 from ..core.layers import Dense
 from ..core.network import Network, shallow
-from .algebra import scale
+from .algebra import joined, repeated, scale
 
 
 def step(at: float = 0, *, steepness: float = 100) -> Network:
@@ -43,10 +43,12 @@ def _logit(tol: float) -> float:
 
 def _faces(normals: Array, offsets: Array, steepness: float) -> Dense:
     """Return a sigmoid of the distance inside each face, in units of 1 / steepness."""
-    lengths = np.linalg.norm(normals, axis=1)
+    lengths = np.hypot.reduce(normals, axis=1, initial=0)  # Squares could overflow or vanish.
     if not lengths.all():
         raise ValueError(f"normal {lengths.argmin()} is zero")
-    return Dense(-steepness * normals / lengths[:, None], steepness * offsets / lengths, "sigmoid")
+    return Dense(
+        -steepness * (normals / lengths[:, None]), steepness * (offsets / lengths), "sigmoid"
+    )
 
 
 def half_space(
@@ -67,11 +69,17 @@ def polytope(
     Its hidden layers are a sigmoid for each face, and one that is on when they all are.
     """
     A = shaped_array(normals, "normals", None, None)
-    k = len(A)
-    # Outside the band, the faces together are then within 1/4 of a whole number.
-    steepness = 2 * math.log(4 * k) / positive_number(band, "band")
-    gate = 4 * _logit(tol)
-    faces = _faces(A, shaped_array(offsets, "offsets", k), steepness)
+    b = shaped_array(offsets, "offsets", len(A))
+    return _within_all(_faces(A, b, _steepness(len(A), band)), tol)
+
+
+def _steepness(faces: int, band: float) -> float:
+    """Outside the band, this keeps the sum of the faces within 1/4 of a whole number."""
+    return 2 * math.log(4 * faces) / positive_number(band, "band")
+
+
+def _within_all(faces: Dense, tol: float) -> Network:
+    k, gate = faces.shape[0], 4 * _logit(tol)
     every = Dense(np.full((1, k), gate), gate * (0.5 - k), "sigmoid")
     return Network([faces, every, Dense([[1]], 0)], scalar=True)
 
@@ -79,13 +87,16 @@ def polytope(
 def box(domain: ArrayLike, *, band: float = 0.01, tol: float = 1e-6) -> Network:
     """Return a classifier of a box, given as (low, high) pairs: 2 d + 1 neurons."""
     low, high = corners(as_domain(domain))
-    eye = np.eye(len(low))
-    return polytope(np.vstack([-eye, eye]), np.append(-low, high), band=band, tol=tol)
+    rate = _steepness(2 * len(low), band)
+    weight = joined([repeated([[rate]], len(low)), repeated([[-rate]], len(low))], "vstack")
+    return _within_all(Dense(weight, rate * np.append(-low, high), "sigmoid"), tol)
 
 
-def square_tower(domain: ArrayLike, height: float = 1, *, band: float = 0.01) -> Network:
-    """Return `height` on a box and 0 away from it. To tile a region, use `wn.box_towers`."""
-    return scale(box(domain, band=band), finite_number(height, "height"))
+def square_tower(
+    domain: ArrayLike, height: float = 1, *, band: float = 0.01, tol: float = 1e-6
+) -> Network:
+    """Return `height` times a `box`. To tile a region, use `wn.box_towers`."""
+    return scale(box(domain, band=band, tol=tol), finite_number(height, "height"))
 
 
 def round_tower(
@@ -95,6 +106,7 @@ def round_tower(
     *,
     slabs: int = 16,
     band: float = 0.01,
+    tol: float = 1e-6,
 ) -> Network:
     """Return a tower in the plane where some slabs all overlap: 2 slabs + 1 neurons.
 
@@ -105,7 +117,7 @@ def round_tower(
     angles = np.pi * np.arange(2 * slabs) / slabs
     normals = np.column_stack([np.cos(angles), np.sin(angles)])
     offsets = normals @ shaped_array(centre, "centre", 2) + positive_number(radius, "radius")
-    return scale(polytope(normals, offsets, band=band), finite_number(height, "height"))
+    return scale(polytope(normals, offsets, band=band, tol=tol), finite_number(height, "height"))
 
 
 def xor(*, band: float = 0.01, tol: float = 1e-6) -> Network:
