@@ -191,3 +191,31 @@ def test_lists_of_strings_and_of_widths():
     for call in lambda: analysis.region_bound(5, 2), lambda: analysis.sample_functions(9, 3, 40):
         with pytest.raises(ValueError, match="widths must list"):
             call()
+
+
+def test_maps_at_extreme_lengths():
+    assert analysis.length_map([0, 1e4], "sin", 1) == pytest.approx([0, 0.5])
+    assert analysis.length_map(25, "exp", 1) == pytest.approx(math.exp(50))
+    assert analysis.chi("sin", 900) == pytest.approx(450)
+    z, weights = np.polynomial.hermite_e.hermegauss(60)
+    a, b = np.meshgrid(*[z * math.sqrt(q := analysis.fixed_length("sin", 3, 0.1))] * 2)
+    both = weights @ (np.sin(a) * np.sin(0.6 * a + 0.8 * b)) @ weights / (2 * np.pi)
+    assert analysis.correlation_map([[0.6, 1]], "sin", 3, 0.1)[0] == pytest.approx(
+        [(3 * both + 0.1) / q, 1]
+    )
+    assert analysis.fixed_length("tanh", 1, 1e13) == pytest.approx(1e13)
+    assert analysis.fixed_length("tanh", 0.5, 1e-14) == pytest.approx(2e-14, rel=1e-6, abs=0)
+    assert analysis.fixed_length("relu", 2, 1e-13) == np.inf
+    with pytest.raises(ValueError, match="no stable"):
+        analysis.critical_weight_variance("gelu")
+
+
+def test_trajectories_that_shrink_follow_the_theory():
+    path = analysis.trajectory("tanh", 0.8, depth=5, width=700)
+    np.testing.assert_allclose(path.length, path.predicted_length, rtol=0.15)
+    np.testing.assert_allclose(path.curvature, path.predicted_curvature, rtol=0.15)
+
+
+def test_extrapolation_needs_matching_outputs():
+    with pytest.raises(ValueError, match="2 outputs"):
+        analysis.extrapolation_errors(wn.towers(np.sin, (0, 1), cells=3), lambda x: np.c_[x, x])

@@ -3,11 +3,12 @@
 from .mean_field import chi, correlation_map, critical_weight_variance, fixed_length, length_map
 from .regions import count_regions, folding_network, folding_regions, linear_regions, region_bound
 from .simplicity import Census, complexity, lempel_ziv, sample_functions, simplicity_bias
-from .sizes import extrapolation_errors, network_sizes
+from .sizes import Size, extrapolation_errors, network_sizes
 from .trajectories import Trajectory, trajectory
 
 __all__ = [
     "Census",
+    "Size",
     "Trajectory",
     "chi",
     "complexity",

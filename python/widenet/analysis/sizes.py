@@ -16,6 +16,8 @@ from ..verify.search import errors_at, scatter
 
 
 class Size(NamedTuple):
+    """The neurons in all hidden layers, and the number of those layers."""
+
     neurons: int
     depth: int
 
@@ -38,7 +40,8 @@ def network_sizes(inputs: int, lipschitz: float, tol: float) -> dict[str, Size]:
     """
     d = positive_integer(inputs, "inputs", 4096)
     lipschitz = positive_number(lipschitz, "lipschitz")
-    distance = positive_number(tol, "tol") / lipschitz
+    # One cell meets any distance this large, and the cap keeps the formulas finite.
+    distance = min(positive_number(tol, "tol") / lipschitz, 1e100)
     levels = max((d - 1).bit_length(), 1)
     # Each node's error passes through every node above it.
     nodes = [-(-d // 2**level) // 2 for level in range(levels)][::-1] if d > 1 else [1]
@@ -79,7 +82,11 @@ def extrapolation_errors(
     unit = scatter(20_000, len(low), np.random.default_rng(0))
     errors = []
     for factor in shaped_array(factors, "factors", None):
-        margin = (factor - 1) * (high - low) / 2
+        margin = (positive_number(float(factor), "each factor") - 1) * (high - low) / 2
         target = Target(f, as_domain(np.column_stack([low - margin, high + margin])), vectorized)
+        if (outputs := target(target.low[None]).shape[1]) != model.network.n_outputs:
+            raise ValueError(
+                f"f has {outputs} outputs, but the model has {model.network.n_outputs}"
+            )
         errors.append(errors_at(model.network, target, unit).max())
     return np.array(errors)

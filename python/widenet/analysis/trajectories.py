@@ -1,7 +1,7 @@
 """A circle's path through a random network, simulated and predicted."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from ..core.arguments import Array, positive_integer
 from ..core.layers import Dense
 from ..core.limits import limits
 from ..core.network import Network
-from .mean_field import chi, expectation, neuron, settled_length
+from .mean_field import fixed_length, moment, neuron, variances
 
-_POINTS, _STEP = 256, 1e-4
+_POINTS = 256
+_KINKED = ("relu", "leaky_relu", "clip01")
 
 
 class Trajectory(NamedTuple):
@@ -36,37 +37,52 @@ def trajectory(
     width: int = 1000,
     seed: int = 0,
 ) -> Trajectory:
-    """Send a great circle through `depth` random layers. Its length grows by sqrt(chi) in each."""
+    """Send a great circle through `depth` random layers. Its length grows by sqrt(chi) in each.
+
+    The circle has the fixed length. If that is 0 or infinite, it starts at length 1, and the
+    prediction follows the length map.
+    """
     depth, width = positive_integer(depth, "depth", 1000), positive_integer(width, "width")
     limits.check("literal_weights", width * width, "A layer this wide", "Use a smaller width")
-    (f, slope), rng = neuron(activation), np.random.default_rng(seed)
-    growth = chi(activation, weight_variance, bias_variance)
-    if not growth > 0 or abs(math.log(growth)) * (depth + 1) > 600:
-        raise ValueError(f"each layer scales squared lengths by {growth:.3g}, which overflows here")
-    kinked = activation in ("relu", "leaky_relu", "clip01")
-    q = settled_length(activation, weight_variance, bias_variance)
+    (f, slope, bend), rng = neuron(activation), np.random.default_rng(seed)
+    (vw, vb), kinked = variances(weight_variance, bias_variance), activation in _KINKED
+    q = fixed_length(activation, vw, vb)
     q = q if 1e-20 < q < 1e10 else 1
-
-    def bend(z: Array) -> Any:
-        return (slope(z + _STEP) - slope(z - _STEP)) / (2 * _STEP)
+    predicted_length, predicted_curvature = _predicted(activation, vw, vb, q, depth)
 
     # Derivatives along the curve are carried by the chain rule, so few points serve any depth.
     angles = np.linspace(0, 2 * np.pi, _POINTS, endpoint=False)[:, None]
     u, v = math.sqrt(q) * rng.normal(size=(2, width))
     z, velocity = np.cos(angles) * u + np.sin(angles) * v, np.cos(angles) * v - np.sin(angles) * u
-    turning, predicted, rows = -z, 1 / q, []
-    bending = math.inf if kinked else weight_variance * expectation(lambda x: bend(x) ** 2, q)
+    turning, rows = -z, []
     for layer in range(depth):
         speed = np.sqrt(np.mean(velocity**2, axis=1, keepdims=True)) + 1e-300
         tangent, scaled = velocity / speed, turning / speed / speed
         squared = np.mean(np.mean(scaled**2, axis=1) - np.mean(scaled * tangent, axis=1) ** 2)
         curvature = math.inf if kinked and layer else math.sqrt(max(squared, 0))
-        length = 2 * np.pi * math.sqrt(q) * np.sqrt(growth) ** layer
-        rows.append((2 * np.pi * speed.mean(), length, curvature, math.sqrt(predicted)))
-
-        predicted = 3 * bending / growth**2 + predicted / growth
-        mix = Network([Dense(rng.normal(0, math.sqrt(weight_variance / width), (width, width)), 0)])
+        rows.append((2 * np.pi * speed.mean(), curvature))
+        if layer == depth - 1:
+            break
+        mix = Network([Dense(rng.normal(0, math.sqrt(vw / width), (width, width)), 0)])
         turning = mix(slope(z) * turning + (0 if kinked else bend(z) * velocity**2))
         velocity = mix(slope(z) * velocity)
-        z = mix(f(z)) + rng.normal(0, math.sqrt(bias_variance), width)
-    return Trajectory(*np.array(rows).T)
+        z = mix(f(z)) + rng.normal(0, math.sqrt(vb), width)
+    lengths, curvatures = np.array(rows).T
+    return Trajectory(lengths, predicted_length, curvatures, predicted_curvature)
+
+
+def _predicted(activation: str, vw: float, vb: float, q: float, depth: int) -> tuple[Array, Array]:
+    """Return each layer's length and curvature at infinite width, from a circle of length q."""
+    speeds, curvatures = [q], [1 / q]  # Both are squared.
+    for layer in range(1, depth):
+        growth = vw * moment(activation, 1, q)
+        bending = math.inf if activation in _KINKED else vw * moment(activation, 2, q)
+        q = vw * moment(activation, 0, q) + vb
+        speeds.append(speeds[-1] * growth)
+        if not (1e-260 < speeds[-1] < 1e260 and q < 1e260):
+            raise ValueError(
+                f"each layer scales squared lengths by {growth:.3g}, which overflows here. "
+                f"Use a depth of at most {layer}."
+            )
+        curvatures.append((3 * bending / growth + curvatures[-1]) / growth)
+    return 2 * np.pi * np.sqrt(speeds), np.sqrt(curvatures)
