@@ -35,7 +35,7 @@ def neuron(activation: str) -> tuple[_Function, _Function, _Function]:
     def slope(z: Array) -> Array:
         return network.jacobian(z[..., None])[..., 0]
 
-    def bend(z: Array) -> Array:
+    def bend(z: Array) -> Any:
         return (slope(z + _STEP) - slope(z - _STEP)) / (2 * _STEP)
 
     return lambda z: network(z[..., None]), slope, bend

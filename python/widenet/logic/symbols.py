@@ -17,7 +17,7 @@ def as_bits(bits: Any, name: str) -> Array:
         digits = "".join(bits.replace("_", " ").split())
         if others := digits.strip("01"):
             raise ValueError(f"{name} must hold only 0 and 1, but holds {others[0]!r}")
-        return np.frombuffer(digits.encode(), np.uint8) == ord("1")
+        return np.asarray(np.frombuffer(digits.encode(), np.uint8) == ord("1"))
     # A data frame iterates over its labels, which are not its rows.
     is_flat = getattr(bits, "ndim", 1) == 1 and hasattr(bits, "__len__")
     if is_flat and isinstance(next(iter(bits), None), str):
