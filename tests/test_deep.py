@@ -194,3 +194,52 @@ def test_check_values_for_one_dimensional_interpolants():
         for k in (x[::5000], optimal)
     ]
     assert errors == pytest.approx([1.053, 0.1143], rel=1e-3)
+
+
+def doubled(levels):
+    node = 0
+    for _ in range(levels):
+        node = deep.Node(np.add, [node, node], 1)
+    return node
+
+
+STEEP = deep.Node(lambda a: 30 * a, [deep.Node(np.sin, [0], 1)], 0.01)
+FAR = np.array([[[0], [1]], [[1], [2]]]) + 1e6
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: deep.resnet(lambda x: 100 * x, (0, 1), cells=9, lipschitz=1), "too small"),
+        (
+            lambda: deep.narrow_lipschitz(lambda x: 1.5 * x, (0, 1), cells=4, lipschitz=1),
+            "too small",
+        ),
+        (lambda: deep.compositional(STEEP, (0, 1), 1e-2), "too small"),
+        (lambda: deep.compositional(doubled(60), (0, 1), 1), "limit"),
+        (lambda: deep.compositional(deep.Node(np.sin, [], 1), (0, 1), 1), "children"),
+        (lambda: deep.from_regions([[0], [1]], [0, -1e6], FAR), "not continuous"),
+        (lambda: deep.piecewise_linear([[1], [2]], [0, 0], [[True, False]]), "index"),
+        (lambda: recurrent.Automaton([[0, 1], [1, 0]], [False, True]), "accepting"),
+        (lambda: recurrent.StackMachine(1, {(0, 1): (0, "pop", "keep")}), "two tops"),
+    ],
+)
+def test_what_would_give_a_false_claim_is_refused(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_a_tree_that_misses_its_tolerance_gives_the_whole_tree():
+    tree = deep.Node(lambda a: a - 1e15, [deep.Node(lambda x: x + 1e15, [1], 1)], 1)
+    with pytest.raises(wn.ToleranceError) as caught:
+        deep.compositional(tree, [(0, 1), (0, 64)], 1e-3)
+    best = caught.value.best
+    assert best.domain == ((0, 1), (0, 64)) and abs(best([0, 40]) - 40) <= best.error
+
+
+def test_far_regions_no_neurons_and_strings_of_symbols():
+    network = deep.from_regions([[0], [0.3]], [0, -0.3 * (1e6 + 1)], FAR)
+    assert network(1e6 + np.array([0.5, 2])) == pytest.approx([0, 0.3], abs=1e-8)
+    assert deep.narrow(wn.shallow(np.zeros((0, 1)), 0, [], 7, "relu"), (0, 1))(0.5) == 7
+    assert recurrent.parity().accepts("0111") and recurrent.parity().accepts(np.ones(3, bool))
+    assert recurrent.balanced_brackets().run("0011").state == 1

@@ -12,6 +12,7 @@ from .core.arguments import Array, network_dtype, positive_integer, shaped_array
 from .core.layers import Dense
 from .core.limits import limits
 from .core.network import Network
+from .logic.symbols import as_index
 
 _TOPS = (None, 0, 1)
 _ACTIONS = ("push0", "push1", "pop", "keep")
@@ -19,10 +20,11 @@ _ACTIONS = ("push0", "push1", "pop", "keep")
 _MOST_SYMBOLS = {"float32": 11, "float64": 26}
 
 
-def _index(value: Any, count: int, name: str) -> int:
-    if value not in range(count):
-        raise ValueError(f"{name} must be a whole number from 0 to {count - 1}, not {value!r}")
-    return int(value)
+def _symbol(value: Any, count: int) -> int:
+    """Return a symbol's index. True, False and single digits stand for their numbers."""
+    is_digit = isinstance(value, str) and len(value) == 1 and value.isdecimal()
+    number = int(value) if is_digit or isinstance(value, bool | np.bool_) else value
+    return as_index(number, count, "a symbol")
 
 
 class Automaton:
@@ -30,7 +32,7 @@ class Automaton:
 
     Args:
         transitions: (states, symbols), the next state for each state and symbol.
-        accepting: the accepting states.
+        accepting: the indices of the accepting states.
         start: the first state.
 
     Attributes:
@@ -46,11 +48,11 @@ class Automaton:
         limits.check(
             "literal_weights", table.size * self._symbols, "This automaton", "Use a smaller one"
         )
-        following = np.array([_index(q, states, "a state") for q in table.flat]).reshape(
-            table.shape
+        following = np.reshape(
+            [as_index(q, states, "a state") for q in table.ravel().tolist()], table.shape
         )
-        self._accepting = {_index(q, states, "a state") for q in accepting}
-        self._start = _index(start, states, "start")
+        self._accepting = {as_index(q, states, "an accepting state") for q in accepting}
+        self._start = as_index(start, states, "start")
         units = (following * self._symbols + np.arange(self._symbols)).ravel()
         sources = np.arange(table.size) // self._symbols
         leads = sparse.coo_array(
@@ -60,18 +62,18 @@ class Automaton:
         weight = sparse.hstack([sparse.kron(leads, np.ones((1, self._symbols))), reads])
         self.cell = Network([Dense(weight, -1, "relu")])
 
-    def run(self, symbols: Iterable[int]) -> int:
-        """Return the state after reading the symbols."""
+    def run(self, symbols: Iterable[int] | str) -> int:
+        """Return the state after reading the symbols, which may be a string of digits."""
         units = self.cell.n_outputs
         vector = np.zeros(units + self._symbols)
         vector[self._start * self._symbols] = 1
         for symbol in symbols:
             vector[units:] = 0
-            vector[units + _index(symbol, self._symbols, "a symbol")] = 1
+            vector[units + _symbol(symbol, self._symbols)] = 1
             vector[:units] = self.cell(vector)
         return int(vector[:units].argmax() // self._symbols)
 
-    def accepts(self, symbols: Iterable[int]) -> bool:
+    def accepts(self, symbols: Iterable[int] | str) -> bool:
         return self.run(symbols) in self._accepting
 
 
@@ -104,11 +106,14 @@ class StackMachine:
         self._states = positive_integer(states, "states", 10_000)
         self._rules = dict(rules)
         for (state, *tops), (following, *actions) in self._rules.items():
-            _index(state, self._states, "a state"), _index(following, self._states, "a state")
-            pairs = list(zip(tops, actions, strict=True))
-            if len(pairs) != 2 or not all(t in _TOPS and a in _ACTIONS for t, a in pairs):
+            as_index(state, self._states, "a state"), as_index(following, self._states, "a state")
+            pairs = list(zip(tops, actions, strict=False))
+            if not len(tops) == len(actions) == 2 or not all(
+                t in _TOPS and a in _ACTIONS for t, a in pairs
+            ):
                 raise ValueError(
-                    f"the rule for {(state, *tops)} needs tops in {_TOPS} and actions in {_ACTIONS}"
+                    f"the rule for {(state, *tops)} needs two tops in {_TOPS} "
+                    f"and two actions in {_ACTIONS}"
                 )
             if (None, "pop") in pairs:
                 raise ValueError(f"the rule for {(state, *tops)} pops an empty stack")
@@ -155,8 +160,8 @@ class StackMachine:
 
     def run(
         self,
-        first: Sequence[int] = (),
-        second: Sequence[int] = (),
+        first: Sequence[int] | str = (),
+        second: Sequence[int] | str = (),
         *,
         dtype: Any = np.float64,
         max_steps: int = 100_000,
@@ -201,8 +206,8 @@ class StackMachine:
         return np.array([min(max(total, 0), 1) for total in sums], object)
 
 
-def _encode(stack: Sequence[int]) -> Fraction:
-    digits = "".join("13"[_index(bit, 2, "a symbol")] for bit in stack)
+def _encode(stack: Sequence[int] | str) -> Fraction:
+    digits = "".join("13"[_symbol(bit, 2)] for bit in stack)
     return Fraction(int(digits or "0", 4), 4 ** len(digits))
 
 

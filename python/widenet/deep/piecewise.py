@@ -1,7 +1,7 @@
 """Any continuous piecewise-linear function as an exact ReLU network of logarithmic depth."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
@@ -13,6 +13,7 @@ from ..blocks.exact import maxima
 from ..core.arguments import Array, shaped_array
 from ..core.limits import limits
 from ..core.network import Network
+from ..logic.symbols import as_index
 
 _Terms = dict[frozenset[int], int]
 
@@ -36,17 +37,25 @@ def piecewise_linear(
     """
     A = shaped_array(slopes, "slopes", None, None)
     b = shaped_array(offsets, "offsets", len(A))
-    sets = list(dict.fromkeys(map(frozenset, groups)))
-    if not sets or not all(group and all(j in range(len(A)) for j in group) for group in sets):
-        raise ValueError(f"groups must not be empty, and must hold indices below {len(A)}")
-    # A group that holds another is never the smallest.
-    sets = [group for group in sets if not any(other < group for other in sets)]
+    sets = [frozenset(as_index(j, len(A), "a piece's index") for j in group) for group in groups]
+    if not sets or not all(sets):
+        raise ValueError("there must be at least one group, and none may be empty")
+    sets = _least(list(dict.fromkeys(sets)))
     outer = minimum(len(sets))
     if least_depth:
         terms = _shorten(_expand_minimum(sets), A, b)
         sets, outer = list(terms), linear(list(terms.values()))
-    pieces = [int(j) for group in sets for j in sorted(group)]
+    pieces = [j for group in sets for j in sorted(group)]
     return compose(outer, maxima([len(group) for group in sets]), linear(A[pieces], b[pieces]))
+
+
+def _least(sets: list[frozenset[int]]) -> list[frozenset[int]]:
+    """Drop each group that holds another, since its maximum is never the smallest."""
+    # Filing each group under its rarest piece saves comparing all pairs.
+    uses, filed = Counter(itertools.chain(*sets)), defaultdict(list)
+    for group in sets:
+        filed[min(group, key=uses.__getitem__)].append(group)
+    return [group for group in sets if not any(other < group for j in group for other in filed[j])]
 
 
 def from_regions(
@@ -76,10 +85,17 @@ def from_regions(
     network = piecewise_linear(
         pieces[:, :-1], pieces[:, -1], map(np.ndarray.tolist, indices), least_depth=least_depth
     )
-    slack = 1e-9 * np.abs(pieces).max() * (1 + max(np.abs(x).max() for x in corners))
-    for j, x in enumerate(corners):
-        if np.abs(network(x) - x @ A[j] - b[j]).max() > slack:
-            raise ValueError(f"the pieces are not continuous on a convex set: see region {j}")
+    points, owners = np.vstack(corners), np.repeat(np.arange(len(A)), list(map(len, corners)))
+    heights = (points * A[owners]).sum(axis=1) + b[owners]
+    # Distance from the origin excuses only rounding, or it would hide real jumps.
+    steepest = np.abs(pieces[:, :-1]).max(axis=0)
+    slack = 1e-9 * (np.abs(heights).max() + steepest @ np.ptp(points, axis=0))
+    slack += 1e-13 * steepest @ np.abs(points).max(axis=0)
+    distinct, which = np.unique(points, axis=0, return_inverse=True)
+    if (wrong := np.abs(network(distinct)[which.ravel()] - heights) > slack).any():
+        raise ValueError(
+            f"the pieces are not continuous on a convex set: see region {owners[wrong.argmax()]}"
+        )
     return network
 
 

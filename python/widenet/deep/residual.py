@@ -15,7 +15,7 @@ from ..core.arguments import Array, positive_integer, positive_number
 from ..core.domain import as_domain
 from ..core.network import Network, shallow
 from ..core.target import Target
-from .thin import check_depth, scalar_values, shallow_parts
+from .thin import check_depth, grid_values, shallow_parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,8 @@ def resnet(
     rounding = 2.0**-46 * n ** (d + 1) / positive_number(gap, "gap")
     if gap >= 1 or rounding > 0.1:
         raise ValueError(f"gap must be below 1, and above {gap * rounding * 10:.1g} for rounding")
-    values = scalar_values(target, (np.indices((n,) * d).reshape(d, -1)[::-1].T + 0.5) / n)
+    _, values = grid_values(target, (np.arange(n) + 0.5) / n, sides / n, lipschitz)
+    values = values.reshape((n,) * d).ravel("F")  # Cells are numbered with the first axis fastest.
     eye, blocks = np.eye(d), []
 
     def table(axis: int, levels: Array, rise: float) -> None:

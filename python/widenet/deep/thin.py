@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..blocks import compose, linear
+from ..construct.ridges import _check_steps
 from ..construct.scales import best_bias, best_scale, checked_claim
 from ..core.approximation import Approximation, as_network
 from ..core.arguments import FLOAT64, Array, positive_integer, positive_number
@@ -53,6 +54,8 @@ def _one_neuron_a_layer(
     """
     W, b, v, c = shallow_parts(network)
     (m, width), d, name = v.shape, len(box), network.layers[0].activation
+    if not width:
+        return Network([Dense(np.zeros((m, d)), c)], scalar=network.scalar)
     low, high = corners(box)
     # Bounds on each neuron, and so on every running sum.
     unit = Network([Dense(W, b, name)])._subject()
@@ -66,16 +69,16 @@ def _one_neuron_a_layer(
         np.append(low, sums[0].min(axis=1)), np.append(high, sums[1].max(axis=1))
     )
 
-    # The carried values, as an affine function of the layer before.
-    state, offset = np.eye(d + m, d), np.zeros(d + m)
-    layers = []
-    for k in range(width):
-        weight = np.vstack([gain[:, None] * state, W[k] @ state[:d]])
-        layers.append(
-            Dense(weight, np.append(gain * offset + shift, W[k] @ offset[:d] + b[k]), name)
-        )
-        state, offset = np.column_stack([np.diag(back), np.append(np.zeros(d), v[:, k])]), rest
-    return Network([*layers, Dense(state[d:], offset[d:] + c)], scalar=network.scalar)
+    # Layers differ only in their neuron and in what they add to the sums. Dense copies the rest.
+    weight, bias = np.zeros((d + m + 1, d + m + 1)), np.append(gain * rest + shift, 0)
+    weight[:-1, :-1] = np.diag(gain * back)
+    layers = [Dense(np.vstack([gain[:, None] * np.eye(d + m, d), W[0]]), [*shift, b[0]], name)]
+    rows, offsets, added = W * back[:d], W @ rest[:d] + b, v.T * gain[d:]
+    for k in range(1, width):
+        weight[-1, :d], weight[d:-1, -1], bias[-1] = rows[k], added[k - 1], offsets[k]
+        layers.append(Dense(weight, bias, name, dtype=FLOAT64))
+    readout = np.column_stack([np.zeros((m, d)), np.diag(back[d:]), v[:, -1]])
+    return Network([*layers, Dense(readout, rest[d:] + c)], scalar=network.scalar)
 
 
 def narrow(net: Any, domain: Any) -> Network:
@@ -120,11 +123,11 @@ def narrow_lipschitz(
     """
     target = Target(f, as_domain(domain), vectorized)
     n, d, sides = positive_integer(cells, "cells"), len(target.domain), target.high - target.low
-    slope = positive_number(lipschitz, "lipschitz", or_zero=True) * sides.max()
+    lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
     check_depth(2 * (n + 1) ** d, d + 1)
-    vertices = np.indices((n + 1,) * d).reshape(d, -1).T / n - 0.5
-    vertices = vertices[np.argsort(np.square(vertices).sum(axis=1), kind="stable")]
-    values = scalar_values(target, vertices + 0.5)
+    vertices, values = grid_values(target, np.arange(n + 1) / n, sides / n, lipschitz)
+    order = np.argsort(np.square(vertices - 0.5).sum(axis=1), kind="stable")
+    vertices, values, slope = vertices[order] - 0.5, values[order], lipschitz * sides.max()
 
     # The state is x + 1/2, which is never negative, and g. Each vertex clips g between two planes.
     first = np.vstack([np.diag(1 / sides), np.zeros(d)])
@@ -145,8 +148,17 @@ def narrow_lipschitz(
     return Approximation(network, target.domain, error, "conditional", target.calls)
 
 
-def scalar_values(target: Target, unit: Array) -> Array:
+def grid_values(
+    target: Target, ticks: Array, steps: Array, lipschitz: float
+) -> tuple[Array, Array]:
+    """Return a grid in the unit cube, last axis fastest, and a scalar target's values on it.
+
+    Values that contradict the constant are refused. `steps` is the grid's spacing in the domain.
+    """
+    shape = (len(ticks),) * len(steps)
+    unit = ticks[np.indices(shape).reshape(len(steps), -1).T]
     values = target(target.from_unit(unit))
     if values.shape[1] != 1:
         raise ValueError(f"f must have one output, not {values.shape[1]}")
-    return values[:, 0]
+    _check_steps(target, values.reshape(*shape, 1), steps, lipschitz)
+    return unit, values[:, 0]

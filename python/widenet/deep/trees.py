@@ -8,11 +8,17 @@ import numpy as np
 
 from ..blocks import compose, linear, stack
 from ..construct.approximate import approximate
-from ..core.approximation import Approximation
-from ..core.arguments import positive_number
-from ..core.domain import Domain, as_domain
+from ..core.approximation import Approximation, ToleranceError
+from ..core.arguments import Array, positive_number
+from ..core.domain import Domain, as_domain, corners, from_unit, spell_point
+from ..core.limits import limits
 from ..core.network import Network
+from ..core.target import Target
+from ..logic.symbols import as_index
 from ..verify.output_range import output_range
+from ..verify.search import scatter
+
+_CHECKED_POINTS = 1000
 
 
 class Node(NamedTuple):
@@ -32,6 +38,7 @@ class _Part(NamedTuple):
     error: float
     span: tuple[float, float]  # It holds both the true values and the network's.
     pieces: list[Approximation]
+    values: Array  # The true ones, at the points where the whole is checked.
 
 
 def compositional(
@@ -42,44 +49,90 @@ def compositional(
     A node's error is its own plus `lipschitz` times its children's, and each node gets an equal
     share of `tol`. The claim is "conditional" if every node is proved, and otherwise "measured".
     Unless all inputs are equally deep, the activation must be one that `blocks.pad_depth` takes.
+
+    Raises:
+        ToleranceError: the nodes' errors add up to more than `tol`.
+        ValueError: samples of the whole tree contradict the nodes' constants.
     """
     box = as_domain(domain)
     if not isinstance(tree, Node):
         raise TypeError(f"tree must be a Node, not a {type(tree).__name__}")
     tol = positive_number(tol, "tol")
-    part = _build(
-        tree, box, 0.999 * tol / _count(tree), {"activation": activation, "seed": seed}, {}
+    points = from_unit(
+        scatter(_CHECKED_POINTS, len(box), np.random.default_rng(seed)), *corners(box)
     )
-    proved = all(piece.guarantee == "proved" for piece in part.pieces)
-    calls = sum(piece.calls for piece in part.pieces)
+    try:
+        count = _count(tree, {})
+        limits.check("layers", count, "This tree", "Use fewer nodes")
+        part = _Builder(box, points, activation, seed).build(tree, 0.999 * tol / count)
+    except RecursionError:
+        raise ValueError("the tree is nested too deeply") from None
     # Merging each readout into the next layer rounds once more.
-    return Approximation(
-        part.network, box, part.error + 1e-3 * tol, "conditional" if proved else "measured", calls
+    error, seen = part.error + 1e-3 * tol, np.abs(part.network(points) - part.values)
+    if seen.max() > error:
+        raise ValueError(
+            f"a node's lipschitz is too small, or tol is near rounding: they allow an error of "
+            f"{error:.3g}, but it is {seen.max():.3g} at {spell_point(points[seen.argmax()])}"
+        )
+    proved = all(piece.guarantee == "proved" for piece in part.pieces)
+    calls = sum(piece.calls + _CHECKED_POINTS for piece in part.pieces)
+    model = Approximation(
+        part.network, box, error, "conditional" if proved else "measured", calls, tolerance=tol
     )
+    if error > tol:
+        raise ToleranceError(
+            f"tol={tol:g} was not met: the nodes' errors add up to {error:.3g}.", model
+        )
+    return model
 
 
-def _count(node: Any) -> int:
-    return 1 + sum(map(_count, node.children)) if isinstance(node, Node) else 0
-
-
-def _build(
-    node: Any, box: Domain, tol: float, options: dict[str, Any], known: dict[Any, Any]
-) -> _Part:
+def _count(node: Any, known: dict[int, int]) -> int:
+    """Return the number of nodes, counting one that is shared once for each use."""
     if not isinstance(node, Node):
-        if node not in range(len(box)):
-            raise ValueError(f"a child must be a Node or an index below {len(box)}, not {node!r}")
-        return _Part(linear(np.eye(1, len(box), int(node))[0]), 0, box[int(node)], [])
-    lipschitz = positive_number(node.lipschitz, "lipschitz")
-    parts = [_build(child, box, tol / max(lipschitz, 1), options, known) for child in node.children]
-    spans = tuple(part.span for part in parts)
-    key = id(node.f), spans, tol
-    if key not in known:  # Equal nodes are built once.
-        piece = approximate(node.f, spans, tol, **options)
-        if piece.network.n_outputs != 1:
-            raise ValueError(f"a node must have one output, not {piece.network.n_outputs}")
-        known[key] = piece, np.ravel(output_range(piece, spans))
-    piece, (low, high) = known[key]
-    network = compose(piece, stack(*(part.network for part in parts)))
-    error = piece.error + lipschitz * math.fsum(part.error for part in parts)
-    pieces = [piece, *(earlier for part in parts for earlier in part.pieces)]
-    return _Part(network, error, (low - tol, high + tol), pieces)
+        return 0
+    if id(node) not in known:
+        if (
+            isinstance(node.children, Node)
+            or not hasattr(node.children, "__len__")
+            or not len(node.children)
+        ):
+            raise ValueError("a node's children must be a list of at least one index or Node")
+        known[id(node)] = 1 + sum(_count(child, known) for child in node.children)
+    return known[id(node)]
+
+
+class _Builder:
+    def __init__(self, box: Domain, points: Array, activation: str, seed: int) -> None:
+        self._box, self._points, self._activation, self._seed = box, points, activation, seed
+        self._known: dict[Any, tuple[Approximation, Array]] = {}
+
+    def build(self, node: Any, tol: float) -> _Part:
+        if not isinstance(node, Node):
+            d = len(self._box)
+            i = as_index(node, d, "a child that is not a Node")
+            return _Part(linear(np.eye(1, d, i)[0]), 0, self._box[i], [], self._points[:, i])
+        lipschitz = positive_number(node.lipschitz, "lipschitz")
+        parts = [self.build(child, tol / max(lipschitz, 1)) for child in node.children]
+        spans = tuple(part.span for part in parts)
+        piece, (low, high) = self._piece(node.f, spans, tol)
+        network = compose(piece, stack(*(part.network for part in parts)))
+        error = piece.error + lipschitz * math.fsum(part.error for part in parts)
+        pieces = [piece, *(earlier for part in parts for earlier in part.pieces)]
+        inputs = np.clip(np.column_stack([part.values for part in parts]), *corners(spans))
+        margin, values = max(tol, piece.error), Target(node.f, spans, True)(inputs)[:, 0]
+        return _Part(network, error, (low - margin, high + margin), pieces, values)
+
+    def _piece(
+        self, f: Callable[..., Any], spans: Domain, tol: float
+    ) -> tuple[Approximation, Array]:
+        """Return a node's approximation and its range. Equal nodes are built once."""
+        key = id(f), spans, tol
+        if key not in self._known:
+            try:
+                piece = approximate(f, spans, tol, activation=self._activation, seed=self._seed)
+            except ToleranceError as error:  # Its best is one node, and the caller needs the tree.
+                piece = error.best
+            if piece.network.n_outputs != 1:
+                raise ValueError(f"a node must have one output, not {piece.network.n_outputs}")
+            self._known[key] = piece, np.ravel(output_range(piece, spans))
+        return self._known[key]
