@@ -137,3 +137,33 @@ def test_trained_units_extrapolate_where_relu_fails():
         )
         errors[name] = [np.abs(network(X)[:, 0] - multiply(X)).max() for X in (near, far)]
     assert errors["square"][1] < 1e-4 and errors["relu"][0] < 1 and errors["relu"][1] > 30
+
+
+def test_domains_far_from_the_origin():
+    assert holds(arithmetic.square((1000, 1001), tol=1e-5), lambda X: X[:, 0] ** 2, 1e-5) == (3,)
+    assert holds(arithmetic.product([(1000, 1001), (5, 6)], tol=1e-5), multiply, 1e-5) == (4,)
+    cubic = np.polynomial.Polynomial.fromroots([100, 100.5, 101])
+    holds(arithmetic.polynomial(cubic, (100, 101), tol=1e-5), lambda X: cubic(X[:, 0]), 1e-5)
+
+
+def test_numpy_polynomials_keep_their_meaning():
+    for given in np.poly1d([1, 0, 3]), np.polynomial.Chebyshev([1, 2, 3], domain=(0, 3)):
+        model = arithmetic.polynomial(given, (0, 3), tol=1e-3, activation="relu")
+        assert model(2) == pytest.approx(given(2), abs=1e-3)
+
+
+def test_gaussian_classes_in_any_units():
+    means, covariance = RNG.normal(size=(2, 4)), np.cov(RNG.normal(size=(4, 9)))
+    X, units = RNG.normal(size=(9, 4)), np.array([1, 1e-9, 1e9, 1e-5])
+    scaled = arithmetic.bayes_gaussian(
+        [0.5, 0.5], means * units, covariance * np.outer(units, units)
+    )
+    expected = arithmetic.bayes_gaussian([0.5, 0.5], means, covariance)(X)
+    np.testing.assert_allclose(scaled(X * units), expected, atol=1e-9)
+    with pytest.raises(ValueError, match="symmetric"):
+        arithmetic.bayes_gaussian([1], [[0, 0]], [[1e-10, 9e-11], [0, 1e-10]])
+
+
+def test_units_pass_nan_on():
+    for unit in arithmetic.ProductUnit([1, 0]), arithmetic.SigmaPi([1], [[0.0]], 2):
+        np.testing.assert_equal(unit([[2, np.nan], [2, 3]]), [np.nan, 2])

@@ -27,13 +27,26 @@ def bayes_discrete(prior: ArrayLike, *likelihoods: ArrayLike) -> Network:
     Args:
         prior: (C,) probabilities.
         likelihoods: for each feature, a (C, values) table of its probabilities in each class. The
-            network's input is the features' one-hot codes, side by side.
+            network's input is the features' one-hot codes, side by side. Features that no class can
+            produce together have no posterior, and the output then means nothing.
     """
     bias = _logs(shaped_array(prior, "prior", None), "prior")
     if not likelihoods:
         raise ValueError("at least one table of likelihoods is needed")
     tables = [shaped_array(table, "a likelihood", len(bias), None) for table in likelihoods]
     return Network([Dense(np.hstack([_logs(t, "a likelihood") for t in tables]), bias, "softmax")])
+
+
+def _whitening(covariance: Array) -> Array:
+    """Return the inverse of each Cholesky factor. Inputs may be in very different units."""
+    deviations = np.sqrt(np.abs(np.diagonal(covariance, axis1=-2, axis2=-1)))[..., None, :]
+    if deviations.all():
+        correlation = covariance / deviations / deviations.swapaxes(-1, -2)
+        symmetric = np.allclose(correlation, correlation.swapaxes(-1, -2), atol=1e-6)
+        if symmetric and (np.linalg.eigvalsh(correlation) > 0).all():
+            whiten: Array = np.linalg.inv(np.linalg.cholesky(correlation)) / deviations
+            return whiten
+    raise ValueError("covariance must be symmetric and positive definite")
 
 
 def bayes_gaussian(prior: ArrayLike, means: ArrayLike, covariance: Any) -> Network:
@@ -47,16 +60,14 @@ def bayes_gaussian(prior: ArrayLike, means: ArrayLike, covariance: Any) -> Netwo
     classes, d = centres.shape
     shared = finite_array(covariance, "covariance").ndim == 2
     spread = shaped_array(covariance, "covariance", *([] if shared else [classes]), d, d)
-    if not np.allclose(spread, spread.swapaxes(-1, -2)) or (np.linalg.eigvalsh(spread) <= 0).any():
-        raise ValueError("covariance must be symmetric and positive definite")
+    whiten = _whitening(spread)
     if shared:
         # Measuring from the middle keeps digits when the means are far from the origin.
         middle = centres.mean(axis=0)
-        weight = np.linalg.solve(spread, (centres - middle).T).T
+        weight = (centres - middle) @ whiten.T @ whiten
         return Network(
             [Dense(weight, bias - (weight * (centres + middle)).sum(axis=1) / 2, "softmax")]
         )
-    whiten = np.linalg.inv(np.linalg.cholesky(spread))
     distances = Dense(whiten.reshape(-1, d), -(whiten @ centres[..., None]).ravel(), "square")
     sums = np.kron(np.eye(classes), np.full(d, -0.5))
     return Network([distances, Dense(sums, bias - np.linalg.slogdet(spread)[1] / 2, "softmax")])

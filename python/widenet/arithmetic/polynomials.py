@@ -1,5 +1,7 @@
 """Products, powers and polynomials on a box, to a tolerance."""
 
+import functools
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -11,12 +13,16 @@ from ..construct.scales import best_scale, checked_claim
 from ..core.approximation import Approximation, ToleranceError
 from ..core.arguments import Array, finite_array, positive_integer, positive_number
 from ..core.domain import Domain, as_domain, corners
+from ..core.layers import Dense
 from ..core.network import Network, shallow
 from ..core.target import Target
+from ..verify.search import errors_at, scatter
 from .gates import MOST_TEETH, SMOOTH, gate_tree, relu_gate, relu_square, smooth_gate
 
 _MOST_DEGREE, _MOST_FACTORS = 1024, 20_000
 _EPSILON = 2.0**-52
+# Refitting solves for the readout at each scale, and at biases where no low derivative vanishes.
+_MOST_REFITTED, _REFIT_BIASES = 128, (-0.9, 0.35, 1.9)
 
 
 def product(
@@ -40,8 +46,8 @@ def square(domain: Any, *, tol: float, activation: str = "tanh") -> Approximatio
 
     On an interval of length l, the ReLUs' error is l^2 4^(-m - 1).
     """
-    box = as_domain(domain)
-    if activation != "relu" or len(box) > 1:
+    box = _interval(domain)
+    if activation != "relu":
         return power(box, 2, tol=tol, activation=activation)
     ((low, high),) = box
     length, size = high - low, max(-low, high)
@@ -56,7 +62,15 @@ def power(
 ) -> Approximation:
     """Return x^exponent, from exponent + 1 smooth neurons or else as `product` does."""
     exponent = positive_integer(exponent, "exponent", _MOST_DEGREE)
-    return polynomial({(exponent,): 1}, domain, tol=tol, activation=activation, tree=tree)
+    return polynomial(
+        {(exponent,): 1}, _interval(domain), tol=tol, activation=activation, tree=tree
+    )
+
+
+def _interval(domain: Any) -> Domain:
+    if len(box := as_domain(domain)) > 1:
+        raise ValueError(f"domain must be one (low, high) pair, but has {len(box)} axes")
+    return box
 
 
 def polynomial(
@@ -67,6 +81,7 @@ def polynomial(
     Args:
         coefficients: a dict from tuples of exponents to numbers, such as {(2, 1): 3} for 3 x^2 y.
             Or an array with an axis for each input, whose entry [i, j] multiplies x^i y^j.
+            Or one of numpy's polynomial objects.
         domain: (low, high), or one such pair for each input.
         tol: the largest error allowed.
         activation: a smooth one, or "relu".
@@ -107,13 +122,55 @@ def polynomial(
     def exact(X: Array) -> Any:
         return ((X.reshape(len(X), 1, -1) ** exponents).prod(axis=2) * factors).sum(axis=1)
 
-    advice = "wn.approximate may reach lower, above all far from the origin"
+    advice = "wn.approximate may reach lower"
     advice += "." if tree or degrees.max() <= 2 else ", and tree=True keeps more digits."
-    return checked_claim(network, Target(exact, box, True), tol, advice)
+    target = Target(exact, box, True)
+    try:
+        return checked_claim(network, target, tol, advice)
+    except ToleranceError as error:
+        centred = not (target.low + target.high).any()
+        if tree or centred or not 0 < sum(network.widths) <= _MOST_REFITTED:
+            raise
+        failure = error
+    try:
+        return checked_claim(_refitted(exponents, target, activation, tol), target, tol, advice)
+    except ToleranceError as error:
+        raise min(failure, error, key=lambda each: each.best.error) from None
+
+
+def _refitted(exponents: Array, target: Target, activation: str, tol: float) -> Network:
+    """Return the gates' neurons centred on the domain, with a least-squares readout.
+
+    Gates that are centred on the origin err in proportion to the largest monomial. These err in
+    proportion to how much the polynomial varies.
+    """
+    middle, half = (target.low + target.high) / 2, (target.high - target.low) / 2
+    rows = [
+        np.array(steps) / powers.sum()
+        for powers in exponents[exponents.any(axis=1)]
+        for steps in itertools.product(*(range(-p, p + 1, 2) for p in powers))
+    ]
+    unit = scatter(1000, len(middle), np.random.default_rng(2))
+    values = target(points := target.from_unit(unit))[:, 0]
+
+    def build(bias: float, scale: float) -> Network:
+        weight = scale * np.array(rows) / half
+        hidden = Dense(weight, bias - weight @ middle, activation)
+        features = Network([hidden])(points)
+        means = features.mean(axis=0)
+        readout = np.linalg.lstsq(features - means, values - values.mean(), 1e-14)[0]
+        return Network([hidden, Dense([readout], values.mean() - readout @ means)], scalar=True)
+
+    networks = [best_scale(functools.partial(build, bias), target, tol) for bias in _REFIT_BIASES]
+    return min(networks, key=lambda network: errors_at(network, target, unit).max())
 
 
 def _terms(coefficients: Any, inputs: int) -> tuple[Array, Array]:
     """Return (T, d) exponents and (T,) coefficients."""
+    if isinstance(coefficients, np.poly1d):  # As an array, it lists the highest power first.
+        coefficients = coefficients.coeffs[::-1]
+    elif hasattr(coefficients, "convert"):  # A series may have its own basis, domain and window.
+        coefficients = coefficients.convert(kind=np.polynomial.Polynomial).coef
     if isinstance(coefficients, Mapping):
         keys = [np.atleast_1d(key) for key in coefficients]
         exponents, factors = (

@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arguments import FLOAT64, Array, as_points, read_only, shaped_array
+from ..core.arguments import FLOAT64, Array, as_points, positive_integer, read_only, shaped_array
 from ..core.network import Network, shallow
 from ..core.tables import as_table
+from ..logic.symbols import as_index
 
 _STARTS = 8
 
@@ -49,8 +50,9 @@ class Unit:
 
     def __call__(self, X: ArrayLike) -> Array:
         points, batch = as_points(X, self.n_inputs)
-        values: Array = self._values(self.weights, points.astype(FLOAT64)).reshape(batch)[()]
-        return values
+        values = self._values(self.weights, points.astype(FLOAT64))
+        # An input that the unit ignores would otherwise lose its NaN.
+        return np.where(np.isnan(points).any(axis=1), np.nan, values).reshape(batch)[()]
 
     def fit(self, X: Any, y: Any, *, seed: int = 0) -> Self:
         """Return the unit of this form with the least squared error, from a few starts."""
@@ -101,10 +103,12 @@ class SigmaPi(Unit):
 
     def __init__(self, weights: ArrayLike, terms: Sequence[Sequence[int]], n_inputs: int) -> None:
         super().__init__(weights)
-        self.terms, self._n_inputs = tuple(map(tuple, terms)), n_inputs
-        known = all(index in range(n_inputs) for term in self.terms for index in term)
-        if len(self.terms) != len(self.weights) or not known:
-            raise ValueError(f"each weight needs a term, of indices below {n_inputs}")
+        d = self._n_inputs = positive_integer(n_inputs, "n_inputs")
+        self.terms = tuple(
+            tuple(as_index(i, d, "an input's index") for i in term) for term in terms
+        )
+        if len(self.terms) != len(self.weights):
+            raise ValueError(f"there are {len(self.weights)} weights, but {len(self.terms)} terms")
 
     @property
     def n_inputs(self) -> int:
@@ -112,6 +116,9 @@ class SigmaPi(Unit):
 
     def _with(self, weights: Array) -> Self:
         return type(self)(weights, self.terms, self._n_inputs)
+
+    def __repr__(self) -> str:
+        return f"SigmaPi({self.weights.tolist()}, {self.terms}, {self._n_inputs})"
 
     def _values(self, weights: Array, X: Array) -> Any:
         return sum(
