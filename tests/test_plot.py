@@ -28,3 +28,18 @@ def test_every_kind_draws_on_given_axes(d, target):
         _, ax = plt.subplots()
         assert wn.plot(drawn, target, ax) is ax and ax.has_data()
         ax.figure.canvas.draw()
+
+
+def test_no_bound_is_drawn_past_the_domain():
+    model = wn.towers(f, (0, 1), cells=3)
+    assert wn.plot(model, domain=(0, 0.5)).collections
+    assert not wn.plot(model, domain=(0, 2)).collections
+    with pytest.raises(ValueError, match="2 outputs"):
+        wn.plot(model, lambda x: np.c_[x, x])
+
+
+def test_a_fit_is_drawn_where_its_data_lie():
+    x = np.linspace(100, 200, 101)
+    drawn = wn.plot(wn.fit(x, x, width=2)).lines[0].get_xdata()
+    assert (drawn[0], drawn[-1]) == pytest.approx((100, 200), abs=3)
+    assert wn.plot(wn.fit(np.c_[x, 0 * x], x, width=2)).has_data()

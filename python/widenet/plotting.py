@@ -7,9 +7,10 @@ import numpy as np
 
 from .core.approximation import Approximation, as_network
 from .core.arguments import Array
-from .core.domain import as_domain, check_inputs, corners
+from .core.domain import Domain, as_domain, check_inputs, corners
 from .core.extras import require
 from .core.target import Target
+from .logic.symbols import as_index
 
 _CURVE_POINTS, _SURFACE_POINTS, _MOST_SLICES = 2001, 201, 10
 
@@ -29,7 +30,8 @@ def plot(
         model: a `Network` or an `Approximation`.
         f: the target. It adds a panel with the residual, and with any claimed bound.
         ax: matplotlib axes to draw on. Three-dimensional ones show a surface in perspective.
-        domain: where to draw. The default is the model's domain, or else the unit cube.
+        domain: where to draw. The default is the model's domain, or the extent of the data that it
+            was fitted to, or else the unit cube. Past the model's domain, no bound is drawn.
         output: which output to draw.
         vectorized: False calls `f` with one point at a time.
 
@@ -37,11 +39,9 @@ def plot(
         The main axes.
     """
     network, d = as_network(model), as_network(model).n_inputs
-    claimed = model.domain if isinstance(model, Approximation) else None
-    box = as_domain(domain if domain is not None else claimed or [(0, 1)] * d)
+    box = as_domain(_default_domain(model, d) if domain is None else domain)
     check_inputs(box, d)
-    if output not in range(network.n_outputs):
-        raise ValueError(f"output must be below {network.n_outputs}, not {output!r}")
+    output = as_index(output, network.n_outputs, "output")
     low, high = corners(box)
     if d == 2:
         unit = np.stack(np.meshgrid(*[np.linspace(0, 1, _SURFACE_POINTS)] * 2), axis=-1)
@@ -52,17 +52,43 @@ def plot(
 
     def sample(function: Callable[[Array], Array]) -> Array:
         flat = points.reshape(-1, d)
-        return function(flat).reshape(len(flat), -1)[:, output].reshape(points.shape[:-1])
+        results = function(flat).reshape(len(flat), -1)
+        if results.shape[1] != network.n_outputs:
+            raise ValueError(
+                f"f has {results.shape[1]} outputs, but the model has {network.n_outputs}"
+            )
+        return results[:, output].reshape(points.shape[:-1])
 
     values, truth = sample(network), None if f is None else sample(Target(f, box, vectorized))
     if ax is None:
-        _, ax = require("matplotlib.pyplot", "plot").subplots(figsize=(9 if d == 2 and f else 6, 4))
-    bound = (model.error, f"{model.guarantee} error {model.error:.2g}") if claimed else None
+        _, ax = require("matplotlib.pyplot", "plot").subplots(
+            figsize=(9 if d == 2 and f is not None else 6, 4)
+        )
+    bound = _bound(model, low, high)
     if d == 2:
         _surface(ax, points, values, truth, bound)
     else:
         _curves(ax, points[0, :, 0] if d == 1 else unit[0, :, 0], values, truth, bound)
     return ax
+
+
+def _default_domain(model: Any, d: int) -> Domain:
+    known = (model.domain or model.extent) if isinstance(model, Approximation) else None
+    # A column of data may be constant.
+    return tuple(
+        (low, high) if low < high else (low - max(abs(low), 1) / 2, high + max(abs(low), 1) / 2)
+        for low, high in known or [(0, 1)] * d
+    )
+
+
+def _bound(model: Any, low: Array, high: Array) -> tuple[float, str] | None:
+    """Return the claimed error and its label, if the claim covers the box that is drawn."""
+    if not isinstance(model, Approximation) or model.domain is None:
+        return None
+    first, last = corners(model.domain)
+    if (low < first).any() or (high > last).any():
+        return None
+    return model.error, f"{model.guarantee} error {model.error:.2g}"
 
 
 def _divider(ax: Any) -> Any:
