@@ -93,16 +93,18 @@ def test_piecewise_linear(d):
         np.testing.assert_allclose(plain(network, X), expected, atol=1e-10)
 
 
-def test_a_triangulation():
+@pytest.mark.parametrize("units", [1, (1e5, 1e-3)])
+def test_a_triangulation(units):
     points = np.vstack([list(itertools.product([0, 1], repeat=2)), RNG.random((15, 2))])
     heights, mesh = RNG.normal(size=len(points)), spatial.Delaunay(points)
     corners = points[mesh.simplices]
     planes = np.linalg.solve(
         np.dstack([corners, np.ones(corners.shape[:2])]), heights[mesh.simplices, None]
     )[..., 0]
-    network, X = deep.from_regions(planes[:, :2], planes[:, 2], corners), RNG.random((2000, 2))
+    network = deep.from_regions(planes[:, :2] / units, planes[:, 2], corners * units)
+    X = RNG.random((2000, 2))
     np.testing.assert_allclose(
-        plain(network, X), interpolate.LinearNDInterpolator(mesh, heights)(X), atol=1e-9
+        plain(network, X * units), interpolate.LinearNDInterpolator(mesh, heights)(X), atol=1e-9
     )
     with pytest.raises(ValueError, match="not continuous"):
         deep.from_regions([[0], [0]], [0, 1], [[[0], [1]], [[1], [2]]])

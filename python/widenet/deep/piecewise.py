@@ -76,10 +76,10 @@ def from_regions(
     # The other pieces would not do as walls: those that are below it there may be too low outside.
     groups = []
     for slope, offset, x in zip(A, b, corners, strict=True):
-        faces, centre = _faces(x), x.mean(axis=0)
-        rise = np.linalg.norm(A - slope, axis=1).max() * np.linalg.norm(x - centre, axis=1).max()
-        walls = rise * faces / -(faces @ np.append(centre, 1))[:, None]
-        groups.append(np.append(slope, offset) + np.vstack([0 * faces[0], walls]))
+        # No piece gains more than this on the region's own, from its centre to its boundary.
+        rise = ((A - slope) @ (x - x.mean(axis=0)).T).max()
+        walls = rise * _faces(x)
+        groups.append(np.append(slope, offset) + np.vstack([0 * walls[0], walls]))
     pieces = np.vstack(groups)
     indices = np.split(np.arange(len(pieces)), np.cumsum([len(group) for group in groups])[:-1])
     network = piecewise_linear(
@@ -100,14 +100,20 @@ def from_regions(
 
 
 def _faces(corners: Array) -> Array:
-    """Return rows [normal, offset] whose affine functions are not positive on the convex hull."""
+    """Return rows [normal, offset]: functions that are 0 on a face, and -1 at the corners' mean."""
     from scipy.spatial import ConvexHull
 
-    if np.linalg.matrix_rank(corners - corners[0]) < corners.shape[1]:
+    # Axes may be in very different units.
+    centre, sides = corners.mean(axis=0), np.ptp(corners, axis=0)
+    if not sides.all() or np.linalg.matrix_rank((corners - corners[0]) / sides) < len(sides):
         raise ValueError(f"the region with a corner at {corners[0].tolist()} is flat")
-    if corners.shape[1] == 1:
-        return np.array([[-1, corners.min()], [1, -corners.max()]])
-    return np.unique(ConvexHull(corners).equations, axis=0)
+    local = (corners - centre) / sides
+    if len(sides) == 1:
+        faces = np.array([[-1, local.min()], [1, -local.max()]])
+    else:
+        faces = np.unique(ConvexHull(local).equations, axis=0)
+    normals = faces[:, :-1] / -faces[:, -1:] / sides
+    return np.column_stack([normals, -1 - normals @ centre])
 
 
 def _check(terms: _Terms) -> None:
