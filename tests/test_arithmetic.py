@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -144,6 +146,11 @@ def test_domains_far_from_the_origin():
     assert holds(arithmetic.product([(1000, 1001), (5, 6)], tol=1e-5), multiply, 1e-5) == (4,)
     cubic = np.polynomial.Polynomial.fromroots([100, 100.5, 101])
     holds(arithmetic.polynomial(cubic, (100, 101), tol=1e-5), lambda X: cubic(X[:, 0]), 1e-5)
+    with pytest.raises(wn.ToleranceError) as caught:
+        arithmetic.square((1e6, 1e6 + 1), tol=1e-9, activation="relu2")
+    best, points = caught.value.best, np.linspace(1e6, 1e6 + 1, 3000)
+    pairs = zip(map(Fraction, points), map(Fraction, best(points)), strict=True)
+    assert max(abs(y - x * x) for x, y in pairs) <= best.error < 1e-3
 
 
 def test_numpy_polynomials_keep_their_meaning():

@@ -122,20 +122,26 @@ def polynomial(
     def exact(X: Array) -> Any:
         return ((X.reshape(len(X), 1, -1) ** exponents).prod(axis=2) * factors).sum(axis=1)
 
-    advice = "wn.approximate may reach lower"
-    advice += "." if tree or degrees.max() <= 2 else ", and tree=True keeps more digits."
     target = Target(exact, box, True)
+    # A measurement compares with `exact`, which rounds too.
+    noise = _EPSILON * float(np.abs(heights) @ (degrees + len(degrees) - 1)) / 2
+    model = _measured(network, target, tol, noise)
+    off_centre = (target.low + target.high).any()
+    if model.error > tol and off_centre and not tree and 0 < sum(network.widths) <= _MOST_REFITTED:
+        refitted = _measured(_refitted(exponents, target, activation, tol), target, tol, noise)
+        model = min(model, refitted, key=lambda each: each.error)
+    advice = " wn.approximate may reach lower"
+    advice += "." if tree or degrees.max() <= 2 else ", and tree=True keeps more digits."
+    return _within(model, tol, advice)
+
+
+def _measured(network: Network, target: Target, tol: float, noise: float) -> Approximation:
+    """Return the network with its claim, whether or not that meets `tol`."""
     try:
-        return checked_claim(network, target, tol, advice)
+        model = checked_claim(network, target, tol, "")
     except ToleranceError as error:
-        centred = not (target.low + target.high).any()
-        if tree or centred or not 0 < sum(network.widths) <= _MOST_REFITTED:
-            raise
-        failure = error
-    try:
-        return checked_claim(_refitted(exponents, target, activation, tol), target, tol, advice)
-    except ToleranceError as error:
-        raise min(failure, error, key=lambda each: each.best.error) from None
+        model = error.best
+    return model if model.guarantee == "proved" else model._with(error=model.error + noise)
 
 
 def _refitted(exponents: Array, target: Target, activation: str, tol: float) -> Network:
@@ -239,9 +245,11 @@ def _teeth_for(size: float, rounded: float, tol: float) -> tuple[int, float]:
 
 
 def _by_theorem(network: Network, domain: Domain, error: float, tol: float) -> Approximation:
-    model = Approximation(network, domain, error, "conditional", tolerance=tol)
-    if error > tol:
-        raise ToleranceError(
-            f"tol={tol:g} was not met: rounding allows no less than {error:.2g}.", model
-        )
+    return _within(Approximation(network, domain, error, "conditional", tolerance=tol), tol)
+
+
+def _within(model: Approximation, tol: float, advice: str = "") -> Approximation:
+    if model.error > tol:
+        reason = f"rounding allows no less than about {model.error:.2g}.{advice}"
+        raise ToleranceError(f"tol={tol:g} was not met: {reason}", model)
     return model
