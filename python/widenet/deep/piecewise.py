@@ -1,7 +1,7 @@
 """Any continuous piecewise-linear function as an exact ReLU network of logarithmic depth."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
@@ -13,6 +13,7 @@ from ..blocks.exact import maxima
 from ..core.arguments import Array, shaped_array
 from ..core.limits import limits
 from ..core.network import Network
+from ..logic.symbols import as_index
 
 _Terms = dict[frozenset[int], int]
 
@@ -36,17 +37,25 @@ def piecewise_linear(
     """
     A = shaped_array(slopes, "slopes", None, None)
     b = shaped_array(offsets, "offsets", len(A))
-    sets = list(dict.fromkeys(map(frozenset, groups)))
-    if not sets or not all(group and all(j in range(len(A)) for j in group) for group in sets):
-        raise ValueError(f"groups must not be empty, and must hold indices below {len(A)}")
-    # A group that holds another is never the smallest.
-    sets = [group for group in sets if not any(other < group for other in sets)]
+    sets = [frozenset(as_index(j, len(A), "a piece's index") for j in group) for group in groups]
+    if not sets or not all(sets):
+        raise ValueError("there must be at least one group, and none may be empty")
+    sets = _least(list(dict.fromkeys(sets)))
     outer = minimum(len(sets))
     if least_depth:
         terms = _shorten(_expand_minimum(sets), A, b)
         sets, outer = list(terms), linear(list(terms.values()))
-    pieces = [int(j) for group in sets for j in sorted(group)]
+    pieces = [j for group in sets for j in sorted(group)]
     return compose(outer, maxima([len(group) for group in sets]), linear(A[pieces], b[pieces]))
+
+
+def _least(sets: list[frozenset[int]]) -> list[frozenset[int]]:
+    """Drop each group that holds another, since its maximum is never the smallest."""
+    # Filing each group under its rarest piece saves comparing all pairs.
+    uses, filed = Counter(itertools.chain(*sets)), defaultdict(list)
+    for group in sets:
+        filed[min(group, key=uses.__getitem__)].append(group)
+    return [group for group in sets if not any(other < group for j in group for other in filed[j])]
 
 
 def from_regions(
@@ -67,31 +76,44 @@ def from_regions(
     # The other pieces would not do as walls: those that are below it there may be too low outside.
     groups = []
     for slope, offset, x in zip(A, b, corners, strict=True):
-        faces, centre = _faces(x), x.mean(axis=0)
-        rise = np.linalg.norm(A - slope, axis=1).max() * np.linalg.norm(x - centre, axis=1).max()
-        walls = rise * faces / -(faces @ np.append(centre, 1))[:, None]
-        groups.append(np.append(slope, offset) + np.vstack([0 * faces[0], walls]))
+        # No piece gains more than this on the region's own, from its centre to its boundary.
+        rise = ((A - slope) @ (x - x.mean(axis=0)).T).max()
+        walls = rise * _faces(x)
+        groups.append(np.append(slope, offset) + np.vstack([0 * walls[0], walls]))
     pieces = np.vstack(groups)
     indices = np.split(np.arange(len(pieces)), np.cumsum([len(group) for group in groups])[:-1])
     network = piecewise_linear(
         pieces[:, :-1], pieces[:, -1], map(np.ndarray.tolist, indices), least_depth=least_depth
     )
-    slack = 1e-9 * np.abs(pieces).max() * (1 + max(np.abs(x).max() for x in corners))
-    for j, x in enumerate(corners):
-        if np.abs(network(x) - x @ A[j] - b[j]).max() > slack:
-            raise ValueError(f"the pieces are not continuous on a convex set: see region {j}")
+    points, owners = np.vstack(corners), np.repeat(np.arange(len(A)), list(map(len, corners)))
+    heights = (points * A[owners]).sum(axis=1) + b[owners]
+    # Distance from the origin excuses only rounding, or it would hide real jumps.
+    steepest = np.abs(pieces[:, :-1]).max(axis=0)
+    slack = 1e-9 * (np.abs(heights).max() + steepest @ np.ptp(points, axis=0))
+    slack += 1e-13 * steepest @ np.abs(points).max(axis=0)
+    distinct, which = np.unique(points, axis=0, return_inverse=True)
+    if (wrong := np.abs(network(distinct)[which.ravel()] - heights) > slack).any():
+        raise ValueError(
+            f"the pieces are not continuous on a convex set: see region {owners[wrong.argmax()]}"
+        )
     return network
 
 
 def _faces(corners: Array) -> Array:
-    """Return rows [normal, offset] whose affine functions are not positive on the convex hull."""
+    """Return rows [normal, offset]: functions that are 0 on a face, and -1 at the corners' mean."""
     from scipy.spatial import ConvexHull
 
-    if np.linalg.matrix_rank(corners - corners[0]) < corners.shape[1]:
+    # Axes may be in very different units.
+    centre, sides = corners.mean(axis=0), np.ptp(corners, axis=0)
+    if not sides.all() or np.linalg.matrix_rank((corners - corners[0]) / sides) < len(sides):
         raise ValueError(f"the region with a corner at {corners[0].tolist()} is flat")
-    if corners.shape[1] == 1:
-        return np.array([[-1, corners.min()], [1, -corners.max()]])
-    return np.unique(ConvexHull(corners).equations, axis=0)
+    local = (corners - centre) / sides
+    if len(sides) == 1:
+        faces = np.array([[-1, local.min()], [1, -local.max()]])
+    else:
+        faces = np.unique(ConvexHull(local).equations, axis=0)
+    normals = faces[:, :-1] / -faces[:, -1:] / sides
+    return np.column_stack([normals, -1 - normals @ centre])
 
 
 def _check(terms: _Terms) -> None:
