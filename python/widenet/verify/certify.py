@@ -128,17 +128,38 @@ def prove(
     """
     effort = plan(network, formula)
     budget = max_boxes or min(effort.boxes_in(seconds), _MOST_DEFAULT_BOXES)
-    subject = network._subject()
     search = native.Search(
         network._evaluator,
-        subject,
+        network._subject(),
         formula.subject,
         target.domain,
         tolerances.tolist(),
         effort.order,
     )
     search.sample(hints)
-    reason, stride, end = "", effort.boxes_in(0.1), budget
+    stride = effort.boxes_in(0.1)
+    forecast = _branch(search, budget, stride, give_up_early)
+
+    bound = _bound(search)
+    proved = search.urgency <= 1 and not (search.refuted or search.obstacle)
+    if proved:  # A little more work brings the bound close to the true error.
+        extra = max(search.inspected // 3, stride // 4)
+        search.advance(max(min(extra, budget - search.inspected), 0), 1.03 * search.seen)
+        # Half of a box can have a looser model than the whole had.
+        bound = min(bound, _bound(search))
+    if search.refuted:
+        more = f", and {_obstacle(search)}" if search.obstacle == "undefined" else ""
+        error = search.seen * tolerances.min() * (1 - 1e-6)
+        return _refuted(np.array(search.witness), error, bound, search.inspected, more)
+    if proved:
+        return Certificate("proved", bound, boxes=search.inspected)
+    reason = _obstacle(search) or forecast or _spent(search, budget)
+    return Certificate("undecided", bound, None, reason, search.inspected)
+
+
+def _branch(search: native.Search, budget: int, stride: int, give_up_early: bool) -> str:
+    """Cut boxes until there is a verdict or no budget. If a forecast stops that, return why."""
+    end = budget
     with progress_line("prove") as report:
         while search.urgency > 1 and not search.refuted and search.inspected < end:
             first = search.inspected == 1
@@ -149,28 +170,24 @@ def prove(
             if first and give_up_early and search.urgency > 1 and not search.obstacle:
                 needed = search.forecast(int(np.clip(stride // 20, 4, 40)))
                 if needed > 1.5 * budget:
-                    end, reason = 0, f"a proof would take about {needed:.1g} boxes"
-    proved = search.urgency <= 1 and not (search.refuted or search.obstacle)
-    if proved:  # A little more work brings the bound close to the true error.
-        extra = max(search.inspected // 3, stride // 4)
-        search.advance(max(min(extra, budget - search.inspected), 0), 1.03 * search.seen)
+                    return f"a proof would take about {needed:.1g} boxes"
+    return ""
 
-    bound = float(np.abs(search.bounds()).max())
-    if proved and not search.refuted:
-        return Certificate("proved", bound, boxes=search.inspected)
-    obstacle = ""
-    if search.obstacle:
-        obstacle = _OBSTACLES[search.obstacle].format(spell_point(np.array(search.obstacle_point)))
-    if search.refuted:
-        more = f", and {obstacle}" if search.obstacle == "undefined" else ""
-        error = search.seen * tolerances.min() * (1 - 1e-6)
-        return _refuted(np.array(search.witness), error, bound, search.inspected, more)
+
+def _bound(search: native.Search) -> float:
+    return float(np.abs(search.bounds()).max())
+
+
+def _obstacle(search: native.Search) -> str:
+    if not search.obstacle:
+        return ""
+    return _OBSTACLES[search.obstacle].format(spell_point(np.array(search.obstacle_point)))
+
+
+def _spent(search: native.Search, budget: int) -> str:
     place = spell_point(np.array(search.most_urgent_point))
-    if search.urgency == math.inf and not reason:
-        reason = (
-            f"the budget of {budget:,} boxes is spent, and {_OBSTACLES['undefined'].format(place)}"
-        )
-    reason = (
-        reason or f"the budget of {budget:,} boxes is spent, with the loosest bound near {place}"
-    )
-    return Certificate("undecided", bound, None, obstacle or reason, search.inspected)
+    if search.urgency == math.inf:
+        more = f"and {_OBSTACLES['undefined'].format(place)}"
+    else:
+        more = f"with the loosest bound near {place}"
+    return f"the budget of {budget:,} boxes is spent, {more}"
