@@ -1,10 +1,14 @@
-"""numpy's and scipy's elementwise functions, in terms of the core's operations.
+"""numpy's and scipy's functions, in terms of the core's operations or of one another.
 
 Each rule is an identity over the real numbers. Truth values are 0 and 1.
 """
 
+import functools
 import math
 from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from .graph import Node
 
@@ -142,4 +146,51 @@ SCIPY_RULES: dict[str, Callable[..., Node]] = {
     "ndtr": lambda x: (1 + _erf(x / _sqrt(x.graph.lift(2)))) / 2,
     "expit": _primitive("sigmoid"),
     "logit": lambda x: _log(x) - _log1p(-x),
+}
+
+
+def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    total = np.sum(x, axis, keepdims=keepdims)
+    return total / (x.size // total.size)
+
+
+def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda x, axis=None, *, keepdims=False: ufunc.reduce(x, axis=axis, keepdims=keepdims)
+
+
+def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for ufunc, limits in (np.maximum, (a_min, min)), (np.minimum, (a_max, max)):
+        for limit in limits:
+            x = +x if limit is None else ufunc(x, limit)
+    return x
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord is not None and not isinstance(axis, int) and x.ndim != 1:
+        raise ValueError("matrix norms have no rule")
+    if ord in (None, 2):
+        return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
+    if ord == np.inf:
+        return np.max(abs(x), axis, keepdims=keepdims)
+    return np.sum(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
+
+
+def _polyval(p: Any, x: Any) -> Any:
+    return functools.reduce(lambda total, coefficient: total * x + coefficient, p, 0 * x)
+
+
+def _diff(x: Any, axis: int = -1) -> Any:
+    moved = np.moveaxis(x, axis, 0)
+    return np.moveaxis(moved[1:] - moved[:-1], 0, axis)
+
+
+# These take symbolic arrays. An option that is missing here makes the call fail, which refuses it.
+ARRAY_RULES: dict[Any, Callable[..., Any]] = {
+    np.mean: _mean,
+    **dict.fromkeys([np.max, np.amax], _reduction(np.maximum)),
+    **dict.fromkeys([np.min, np.amin], _reduction(np.minimum)),
+    np.clip: _clip,
+    np.linalg.norm: _norm,
+    np.polyval: _polyval,
+    np.diff: lambda x, *, axis=-1: _diff(x, axis),
 }

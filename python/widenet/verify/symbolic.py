@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from ..core.arguments import FLOAT64, Array
 from ..core.network import Network
 from .graph import Graph, Node, Untraceable
-from .rules import BOOLEAN_RULES, NUMPY_RULES, SCIPY_RULES, choose
+from .rules import ARRAY_RULES, BOOLEAN_RULES, NUMPY_RULES, SCIPY_RULES, choose
 
 # numpy does these itself on arrays of nodes. The first argument holds the arrays.
 _MOVES = {
@@ -253,54 +253,13 @@ def _truth(condition: Any) -> Any:
     return condition if is_boolean else np.not_equal(condition, 0)
 
 
-def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = np.sum(x, axis, keepdims=keepdims)
-    return total / (x.size // total.size)
-
-
-def _extreme(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda x, axis=None, *, keepdims=False: ufunc.reduce(x, axis=axis, keepdims=keepdims)
-
-
-def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    for ufunc, limits in (np.maximum, (a_min, min)), (np.minimum, (a_max, max)):
-        for limit in limits:
-            x = +x if limit is None else ufunc(x, limit)
-    return x
-
-
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    if ord is not None and not isinstance(axis, int) and x.ndim != 1:
-        raise ValueError("matrix norms have no rule")
-    if ord in (None, 2):
-        return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
-    if ord == np.inf:
-        return np.max(abs(x), axis, keepdims=keepdims)
-    return np.sum(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
-
-
 def _filled(x: Symbolic, fill_value: Any, dtype: Any = None) -> Symbolic:
     kind = x.dtype if dtype is None else np.dtype(dtype)
     return x._like(x._lift(np.full(x.shape, fill_value, kind)), kind)
 
 
-def _polyval(p: Any, x: Any) -> Any:
-    return functools.reduce(lambda total, coefficient: total * x + coefficient, p, 0 * x)
-
-
-def _diff(x: Any, axis: int = -1) -> Any:
-    moved = np.moveaxis(x, axis, 0)
-    return np.moveaxis(moved[1:] - moved[:-1], 0, axis)
-
-
 _COMPOSITES: dict[Any, Callable[..., Any]] = {
-    np.mean: _mean,
-    **dict.fromkeys([np.max, np.amax], _extreme(np.maximum)),
-    **dict.fromkeys([np.min, np.amin], _extreme(np.minimum)),
-    np.clip: _clip,
-    np.linalg.norm: _norm,
-    np.polyval: _polyval,
-    np.diff: lambda x, *, axis=-1: _diff(x, axis),
+    **ARRAY_RULES,
     np.full_like: _filled,
     np.zeros_like: lambda x, dtype=None: _filled(x, 0, dtype),
     np.ones_like: lambda x, dtype=None: _filled(x, 1, dtype),
