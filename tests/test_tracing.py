@@ -1,6 +1,8 @@
 import contextlib
 import math
+import numbers
 import pickle
+from collections.abc import Iterable, Sized
 
 import numpy as np
 import pytest
@@ -35,6 +37,21 @@ def one_point(x, y, z):
     return [total * x, np.exp(z), 2]
 
 
+def through_a_new_axis(x, y, z):
+    copy = x[None]
+    copy *= 2
+    return x + copy[0]
+
+
+def by_kind(X):
+    values = X, X[0], X[0, ...], X[0] > 0, X.sum().T, X[0].astype(float), np.where(X[0], 1, 2)
+    kinds = np.ndarray, float, np.generic, numbers.Real, Iterable, Sized
+    tests = np.isscalar, np.iterable, lambda x: hasattr(x, "__len__")
+    return [isinstance(x, kind) for x in values for kind in kinds] + [
+        test(x) for x in values for test in tests
+    ]
+
+
 TRACEABLE = [
     lambda x, y, z: x * y - z / 3 + 2**x + x**y + (-y) ** 3 + x**0,
     lambda X: X @ A,
@@ -61,12 +78,18 @@ TRACEABLE = [
     wn.Approximation(NET, DOMAIN, 1, "measured"),
     wn.towers(np.sin, DOMAIN, cells=3, activation="relu").network,
     in_place,
+    lambda X: np.hypot.reduce(-X[:, :1], axis=1),
+    lambda X: np.polynomial.polynomial.polyval(X[:, 0], A).T,
+    lambda X: (norm := np.linalg.norm(X > 0.5, np.inf, axis=1)) + norm,
 ]
 
 
 @pytest.mark.parametrize(
     ("f", "vectorized"),
-    [*((f, True) for f in TRACEABLE), (one_point, False), (np.linalg.norm, False)],
+    [
+        *((f, True) for f in TRACEABLE),
+        *((f, False) for f in (one_point, np.linalg.norm, through_a_new_axis, by_kind)),
+    ],
 )
 def test_the_formula_is_what_numpy_computes(f, vectorized):
     target = Target(f, DOMAIN, vectorized)
@@ -84,9 +107,19 @@ def accumulates(x):
     total += x
 
 
+def sets(name, value):
+    return lambda x: setattr(x.copy(), name, value)
+
+
 LEAKS = [
     np.asarray, np.array, bool, str, hash, pickle.dumps, np.floor, np.sort, np.unique,
-    special.gamma, assigns, accumulates,
+    special.gamma, assigns, accumulates, sets("shape", (-1, 1)), sets("flat", 0), sets("real", 0),
+    lambda x: x.copy(order="F"),
+    lambda x: x.flatten("F"),
+    lambda x: x.reshape(-1, order="C"),
+    lambda x: x.astype(float, casting="safe"),
+    lambda x: (x > 0.5) ** 2 * 100 * 2,
+    lambda x: np.polyval([True, True], x > 0.5),
     lambda x: float(x[0]),
     lambda x: math.sin(x[0]),
     lambda x: max(x[0], 0.5),
@@ -126,7 +159,7 @@ def test_a_leak_counts_even_if_it_is_caught(leak):
         lambda x: x + 1e-30 * np.arange(len(x)),
         lambda x: x + 1e-30 * np.random.default_rng().random(len(x)),
         lambda x: x + 0.01 * (len(x) > 10),
-        lambda x: x + 0.01 * isinstance(x, np.ndarray),
+        lambda x: x + 0.01 * (type(x) is np.ndarray),
     ],
 )
 def test_what_is_not_one_formula_of_each_point_is_never_proved(f):
@@ -169,3 +202,24 @@ def through_a_view(view):
 def test_uncertain_views_and_integers_that_may_wrap_are_refused(f, vectorized):
     with pytest.raises(Untraceable, match=r"view|overflow"):
         trace(Target(f, ((0, 1),), vectorized))
+
+
+def test_a_branch_for_arrays_is_the_one_that_is_traced():
+    def f(x):
+        return x + (np.abs(x - 0.31234) < 1e-6) if isinstance(x, np.ndarray) else x
+
+    assert wn.certify(wn.interpolate([0, 1], [0, 1]), f, (0, 1), 0.5).status == "refuted"
+
+
+def test_a_value_from_an_earlier_trace_counts_even_if_it_is_caught():
+    seen = []
+
+    def f(x):
+        seen.append(x)
+        with contextlib.suppress(TypeError):
+            seen[0] + x
+        return x
+
+    trace(Target(f, ((0, 1),), True))
+    with pytest.raises(Untraceable, match="earlier call"):
+        trace(Target(f, ((0, 1),), True))

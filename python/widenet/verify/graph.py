@@ -67,6 +67,8 @@ class Graph:
         if not isinstance(value, Node):
             return self.node("constant", value=float(value))
         if value.graph is not self:
+            # Either graph may be the one that is being recorded.
+            value.graph.failure = value.graph.failure or "it keeps values from an earlier call"
             self.refuse("it keeps values from an earlier call")
         return value
 

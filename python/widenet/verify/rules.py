@@ -168,6 +168,7 @@ def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     if ord is not None and not isinstance(axis, int) and x.ndim != 1:
         raise ValueError("matrix norms have no rule")
+    x = x.astype(float)
     if ord in (None, 2):
         return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
     if ord == np.inf:
@@ -176,6 +177,8 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 
 
 def _polyval(p: Any, x: Any) -> Any:
+    if np.result_type(getattr(x, "dtype", x)) == np.bool_:
+        raise ValueError("a polynomial in truth values has no rule")
     return functools.reduce(lambda total, coefficient: total * x + coefficient, p, 0 * x)
 
 

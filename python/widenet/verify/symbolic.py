@@ -35,7 +35,7 @@ def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
     """Make any failure count, since with numbers in place of nodes it might not have failed."""
 
     @functools.wraps(method)
-    def guarded(self: Symbolic, *args: Any, **kwargs: Any) -> Any:
+    def guarded(self: _Opaque, *args: Any, **kwargs: Any) -> Any:
         try:
             return method(self, *args, **kwargs)
         except Untraceable:
@@ -46,7 +46,43 @@ def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-class Symbolic(NDArrayOperatorsMixin):
+class _Opaque(NDArrayOperatorsMixin):
+    """What passes for a numpy array, and refuses whatever would show that it is not one."""
+
+    _graph: Graph
+    _dtype: np.dtype[Any]
+
+    dtype = property(lambda self: self._dtype)
+    # `isinstance` reads this, so a function takes the branch that it takes with numbers.
+    __class__ = property(lambda self: np.ndarray)
+
+    def __pow__(self, exponent: Any) -> Any:
+        # The operator has shortcuts that np.power lacks: it squares truth values in int8.
+        if self._dtype == np.bool_ and not isinstance(exponent, _Opaque):
+            dtype = (np.ones(1, bool) ** exponent).dtype
+            if dtype not in (FLOAT64, np.int64):
+                self._graph.refuse(f"it computes in {dtype}")
+        return super().__pow__(exponent)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("__") and (hasattr(np.ndarray, name) or hasattr(float, name)):
+            self._graph.refuse(f"there is no rule for .{name}")
+        raise AttributeError(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            self._graph.refuse(f"it assigns to .{name}")
+        object.__setattr__(self, name, value)
+
+    def _reveal(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self._graph.refuse("it needs their numbers, as for float(), np.asarray() or an if")
+
+    __array__ = __bool__ = __float__ = __int__ = __index__ = __complex__ = __round__ = _reveal
+    __hash__ = __str__ = __format__ = __reduce_ex__ = __contains__ = __dlpack__ = _reveal
+    __trunc__ = __floor__ = __ceil__ = __buffer__ = _reveal
+
+
+class Symbolic(_Opaque):
     """`nodes` is an array of objects. Views share them, as views of numbers do.
 
     Where numpy's choice between a view and a copy depends on the layout in memory, which is not
@@ -54,13 +90,11 @@ class Symbolic(NDArrayOperatorsMixin):
     """
 
     def __init__(self, graph: Graph, nodes: Any, dtype: np.dtype[Any] = FLOAT64) -> None:
-        self._graph, self._nodes, self.dtype = graph, np.asarray(nodes, dtype=object), dtype
+        self._graph, self._nodes, self._dtype = graph, np.asarray(nodes, dtype=object), dtype
         if dtype not in (FLOAT64, np.int64, bool):
             graph.refuse(f"it computes in {dtype}")
         if dtype == np.int64 and any(graph.sizes[node.index] > 2**53 for node in self._nodes.flat):
             graph.refuse("its integers may overflow")
-        # A bare node stands for a numpy scalar, which unlike an array with no axes is immutable.
-        self._is_scalar = isinstance(nodes, Node)
 
     shape = property(lambda self: self._nodes.shape)
     ndim = property(lambda self: self._nodes.ndim)
@@ -74,7 +108,8 @@ class Symbolic(NDArrayOperatorsMixin):
         return (self[i] for i in range(len(self)))
 
     def _like(self, nodes: Any, dtype: np.dtype[Any] | None = None) -> Symbolic:
-        return Symbolic(self._graph, nodes, self.dtype if dtype is None else dtype)
+        kind = _Scalar if isinstance(nodes, Node) else Symbolic
+        return kind(self._graph, nodes, self.dtype if dtype is None else dtype)
 
     def _memory(self) -> Array:
         owner = self._nodes
@@ -134,7 +169,7 @@ class Symbolic(NDArrayOperatorsMixin):
                 np.frompyfunc(rule, len(inputs), 1)(*map(self._lift, inputs)), dtype
             )
         # One number is immutable, so `x += 1` only rebinds its name.
-        if out is None or (out is inputs[0] and out._is_scalar):
+        if out is None or (out is inputs[0] and isinstance(out, _Scalar)):
             return result
         out[...] = result
         return out
@@ -150,6 +185,8 @@ class Symbolic(NDArrayOperatorsMixin):
 
     def _reduce(self, ufunc: Any, x: Symbolic, axis: Any = 0, keepdims: bool = False) -> Symbolic:
         rule = np.frompyfunc(self._rule(ufunc, False), 2, 1, identity=None)
+        if ufunc is np.hypot:  # numpy starts from 0, which makes a lone term positive.
+            x = abs(x)
         dtype = ufunc.reduce(np.ones(1, x.dtype)).dtype
         return self._like(rule.reduce(x._nodes, axis=axis, keepdims=keepdims), dtype)
 
@@ -160,9 +197,7 @@ class Symbolic(NDArrayOperatorsMixin):
             self._graph.refuse(f"it uses {function.__name__} in {dtype}")
         lifted = (value if isinstance(value, str) else self._lift(value) for value in arguments)
         result = self._as_nodes(function(*lifted), dtype)
-        return (
-            self._like(result._nodes, dtype)._freeze(*arrays) if function is np.einsum else result
-        )
+        return result._freeze(*arrays) if function is np.einsum else result
 
     def _as_nodes(self, result: Any, dtype: np.dtype[Any]) -> Symbolic:
         return self._like(np.frompyfunc(self._graph.lift, 1, 1)(result), dtype)  # Empty sums are 0.
@@ -194,25 +229,32 @@ class Symbolic(NDArrayOperatorsMixin):
             return [self._like(part, dtype) for part in result]
         if not isinstance(result, np.ndarray | Node):
             self._graph.refuse(f"it gives {function.__name__} several arrays")
+        if isinstance(args[0], _Scalar) and function in (np.squeeze, np.transpose, np.reshape):
+            result = np.asarray(result)[()]  # These are the scalar's own methods, and keep it one.
         moved = self._like(result, dtype)
         is_uncertain = function in (np.reshape, np.ravel) or not (is_list or args[0].ndim)
         return moved._freeze(args[0]) if is_uncertain else moved
 
+    @_refusing
     def reshape(self, *shape: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape)
 
+    @_refusing
     def copy(self) -> Symbolic:
-        return self if self._is_scalar else self._like(self._nodes.copy())
+        return self if isinstance(self, _Scalar) else self._like(self._nodes.copy())
 
+    @_refusing
     def flatten(self) -> Symbolic:
         return self._like(self._nodes.flatten())
 
-    def astype(self, dtype: Any, copy: bool = True) -> Symbolic:
+    @_refusing
+    def astype(self, dtype: Any, *, copy: bool = True) -> Symbolic:
         if np.dtype(dtype) != FLOAT64:
             self._graph.refuse(f"it converts them to {np.dtype(dtype)}")
-        return (
-            self if not copy and self.dtype == FLOAT64 else self._like(self._nodes.copy(), FLOAT64)
-        )
+        if not copy and self.dtype == dtype and not isinstance(self, _Scalar):
+            return self
+        nodes = self._nodes.item() if isinstance(self, _Scalar) else self._nodes.copy()
+        return self._like(nodes, np.dtype(dtype))
 
     @_refusing
     def _through_network(self, network: Network) -> Symbolic:
@@ -224,21 +266,28 @@ class Symbolic(NDArrayOperatorsMixin):
         for point in self._nodes.reshape(*batch, d).reshape(-1, d):
             call = graph.node("network", *point, value=graph.networks.index(network))
             results += [call.apply("output", value=j) for j in range(network.n_outputs)]
-        return self._like(np.reshape(results, batch + network._output_shape), FLOAT64)  # type: ignore[arg-type]
+        nodes = np.array(results, dtype=object).reshape(batch + network._output_shape)
+        return self._like(nodes[()], FLOAT64)
 
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS.split():
-            return functools.partial(getattr(np, name), self)
-        if not name.startswith("__") and (hasattr(np.ndarray, name) or hasattr(float, name)):
-            self._graph.refuse(f"there is no rule for .{name}")
-        raise AttributeError(name)
+            return functools.partial(_refusing(getattr(np, name)), self)
+        return super().__getattr__(name)
 
-    def _reveal(self, *args: Any, **kwargs: Any) -> NoReturn:
-        self._graph.refuse("it needs their numbers, as for float(), np.asarray() or an if")
 
-    __array__ = __bool__ = __float__ = __int__ = __index__ = __complex__ = __round__ = _reveal
-    __hash__ = __str__ = __format__ = __reduce_ex__ = __contains__ = __dlpack__ = _reveal
-    __trunc__ = __floor__ = __ceil__ = __buffer__ = _reveal
+class _Scalar(Symbolic):
+    """A numpy scalar. Unlike an array with no axes, it is immutable and is no container."""
+
+    __class__ = property(lambda self: self._dtype.type)
+    __len__ = __iter__ = __contains__ = None  # type: ignore[assignment]
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("__len__", "__iter__", "__contains__", "__setitem__"):
+            raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._like(self._nodes.copy())[index]
 
 
 def _stand_ins(value: Any) -> list[Any]:
