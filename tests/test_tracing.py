@@ -158,6 +158,9 @@ def test_a_leak_counts_even_if_it_is_caught(leak):
         lambda x: x[::-1],
         lambda x: x + 1e-30 * np.arange(len(x)),
         lambda x: x + 1e-30 * np.random.default_rng().random(len(x)),
+        lambda x: x + 1e-30 * np.random.default_rng().random(),
+        lambda x: x + 1e-30 * len(x),
+        lambda x: np.concatenate([x[:1], x[1:-1] + 1e-30, x[-1:]]),
         lambda x: x + 0.01 * (len(x) > 10),
         lambda x: x + 0.01 * (type(x) is np.ndarray),
     ],
@@ -223,3 +226,16 @@ def test_a_value_from_an_earlier_trace_counts_even_if_it_is_caught():
     trace(Target(f, ((0, 1),), True))
     with pytest.raises(Untraceable, match="earlier call"):
         trace(Target(f, ((0, 1),), True))
+
+
+def test_noise_in_a_function_of_one_point_is_never_proved():
+    rng = np.random.default_rng(0)
+    model = wn.approximate(lambda x: x + 1e-9 * rng.random(), (0, 1), 0.1, vectorized=False)
+    assert model.guarantee == "measured" and "changes between calls" in model.note
+
+
+def test_a_network_may_be_built_in_each_call():
+    def f(x):
+        return wn.shallow([[1.0]], 0, [2.0])(x)
+
+    assert trace(Target(f, ((0, 1),), True), math.inf).outputs == 1

@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 
 from ..core.network import Network
 
-_MOST_NODES = 500_000
+_MOST_NODES, _MOST_NODES_A_POINT = 500_000, 250_000
 
 
 class Untraceable(TypeError):
@@ -31,7 +31,8 @@ class Graph:
         frozen: arrays of nodes that may no longer be written to, by identity.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, points: int) -> None:
+        self._most_nodes = max(_MOST_NODES, points * _MOST_NODES_A_POINT)
         self.steps: list[Step] = []
         self.sizes: list[float] = []
         self.frozen: dict[int, object] = {}
@@ -46,8 +47,8 @@ class Graph:
     def node(self, operation: str, *operands: Node | float, value: float = 0) -> Node:
         step = Step(operation, tuple(self.lift(operand).index for operand in operands), value)
         if step not in self._nodes:
-            if len(self.steps) == _MOST_NODES:
-                self.refuse(f"it takes over {_MOST_NODES:,} operations")
+            if len(self.steps) == self._most_nodes:
+                self.refuse(f"it takes over {self._most_nodes:,} operations")
             self._nodes[step] = Node(self, len(self.steps))
             self.steps.append(step)
             self.sizes.append(self._size(step))

@@ -1,6 +1,7 @@
 """Recording a target as a formula, and checking the record against the target's own values."""
 
 import contextlib
+import pickle
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,12 +41,37 @@ class Formula:
             raise Untraceable(f"its formula disagrees with its value at {place}")
 
 
-def trace(target: Target) -> Formula:
-    """Call the target once, with symbolic points. Raises Untraceable, which says why."""
+def trace(target: Target, most_calls: float = 3) -> Formula:
+    """Call the target with symbolic points. Raises Untraceable, which says why.
+
+    A second call shows up hidden state, and dependence on the number of points. It is made if
+    the points of both come to at most `most_calls`. The default is what constructors set aside.
+    """
     d = len(target.domain)
-    # Several points show whether each row is treated alike, and on its own.
-    n = 1 if not target.vectorized else 3 if d == 2 else 2
-    graph = Graph()
+    # Three rows have a first, a last and an interior. A square batch could pass for its transpose.
+    first, second = [n for n in (3, 2, 4) if n != d][:2] if target.vectorized else (1, 1)
+    steps, places, networks = _record(target, first)
+    if first + second <= most_calls and not _repeats(target, second, steps, places, networks):
+        raise Untraceable("its formula changes between calls, or with the number of points")
+    subjects = [network._layered_subject() for network in networks]
+    return Formula(steps, networks, len(places), native.formula_subject(d, steps, places, subjects))
+
+
+def _repeats(
+    target: Target, n: int, steps: list[Step], places: list[int], networks: list[Network]
+) -> bool:
+    new_steps, new_places, new_networks = _record(target, n)
+    # A function may build its networks anew in each call, so they are compared by value.
+    return (new_steps, new_places) == (steps, places) and all(
+        a is b or pickle.dumps(a) == pickle.dumps(b)
+        for a, b in zip(networks, new_networks, strict=False)
+    )
+
+
+def _record(target: Target, n: int) -> tuple[list[Step], list[int], list[Network]]:
+    """Return the steps that each of `n` points takes, the places of its results, and networks."""
+    d = len(target.domain)
+    graph = Graph(n)
     inputs = [graph.node("input", value=i) for i in range(n * d)]
     points = Symbolic(graph, inputs).reshape((n, d) if target.vectorized else d)
     target.calls += n
@@ -70,6 +96,4 @@ def trace(target: Target) -> Formula:
         step.operation == "input" and step.value >= d for step in steps
     ):
         raise Untraceable("its value at a point depends on the other points, or is random")
-    networks = [network._layered_subject() for network in graph.networks]
-    subject = native.formula_subject(d, steps, places, networks)
-    return Formula(steps, graph.networks, len(places), subject)
+    return steps, places, graph.networks
