@@ -57,7 +57,7 @@ class Graph:
     def _size(self, step: Step) -> float:
         sizes = [max(self.sizes[i], 1) for i in step.operands]
         if step.operation in ("constant", "step"):
-            return abs(step.value) + 1
+            return abs(step.value) + 1 if math.isfinite(step.value) else math.inf
         if step.operation in ("multiply", "square"):
             return sizes[0] * sizes[-1]
         if step.operation in ("add", "subtract"):
@@ -109,6 +109,12 @@ class Node:
     def constant(self) -> float | None:
         step = self.graph.steps[self.index]
         return step.value if step.operation == "constant" else None
+
+    def operands_of(self, operation: str) -> list[Node]:
+        """Return the operands if this is the result of `operation`, and otherwise none."""
+        steps, nodes = self.graph.steps, self.graph._nodes
+        step = steps[self.index]
+        return [nodes[steps[i]] for i in step.operands] if step.operation == operation else []
 
     def apply(self, operation: str, *others: Node | float, value: float = 0) -> Node:
         return self.graph.node(operation, self, *others, value=value)

@@ -19,7 +19,23 @@ def _primitive(name: str) -> Callable[..., Node]:
 
 _exp, _log, _log1p, _expm1 = map(_primitive, ["exp", "log", "log1p", "expm1"])
 _abs, _atan, _sin, _cos, _erf = map(_primitive, ["abs", "atan", "sin", "cos", "erf"])
-choose = _primitive("choose")
+
+
+def choose(condition: Node, a: Node, b: Node) -> Node:
+    """Return `a` where the condition holds, and else `b`."""
+    if condition.constant is not None:
+        return a if condition.constant else b
+    # After `y[mask] = a` and `y[~mask] = b`, what y held before must not show at the mask's edge.
+    if earlier := b.operands_of("choose"):
+        if earlier[0] is condition:
+            b = earlier[2]
+        elif earlier[0] is _negation(condition) or condition is _negation(earlier[0]):
+            b = earlier[1]
+    return condition.apply("choose", a, b)
+
+
+def _negation(truth: Node) -> Node:
+    return 1 - truth
 
 
 def _sqrt(x: Node) -> Node:
@@ -137,7 +153,7 @@ BOOLEAN_RULES: dict[str, Callable[..., Node]] = {
     **dict.fromkeys(["logical_and", "bitwise_and"], _minimum),
     **dict.fromkeys(["logical_or", "bitwise_or", "add"], _maximum),
     **dict.fromkeys(["logical_xor", "bitwise_xor"], lambda x, y: _abs(x - y)),
-    **dict.fromkeys(["logical_not", "invert"], lambda x: 1 - x),
+    **dict.fromkeys(["logical_not", "invert"], _negation),
 }
 
 SCIPY_RULES: dict[str, Callable[..., Node]] = {
@@ -187,12 +203,61 @@ def _diff(x: Any, axis: int = -1) -> Any:
     return np.moveaxis(moved[1:] - moved[:-1], 0, axis)
 
 
+def _variance(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    total = np.sum((x - _mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
+    return total / max(x.size // total.size - ddof, 0)
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    result = default
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = np.where(condition, choice, result)
+    # numpy finds one dtype for all the choices at once, which may be narrower.
+    if result.dtype != np.result_type(*(getattr(x, "dtype", x) for x in (*choicelist, default))):
+        raise ValueError("these choices have no rule")
+    return result
+
+
+def _piecewise(x: Any, condlist: Any, funclist: Any) -> Any:
+    if not isinstance(condlist, list | tuple) or any(
+        (mask.dtype, mask.shape) != (np.bool_, x.shape) for mask in condlist
+    ):
+        raise ValueError("the conditions must be a list of masks with the shape of x")
+    # The new axis lets a single number be masked too.
+    row, masks, pieces = x[None], [mask[None] for mask in condlist], list(funclist)
+    if len(pieces) == len(masks) + 1:  # The last piece is for wherever no condition holds.
+        masks, pieces = [np.ones_like(row, bool), *masks], [pieces[-1], *pieces[:-1]]
+    result = np.zeros_like(row)
+    for mask, piece in zip(masks, pieces, strict=True):
+        result[mask] = piece(row[mask]) if callable(piece) else piece
+    return result[0, ...]
+
+
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    xp, fp = (np.asarray(table).astype(float, casting="safe") for table in (xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or len(xp) < 2 or not (xp[1:] > xp[:-1]).all():
+        raise ValueError("the table must have two or more rows, in rising order")
+    # As constants of the graph, the table's differences are not rounded.
+    knots, values = (x._like(x._lift(table), table.dtype) for table in (xp, fp))
+    ramps = np.clip((x[..., None] - knots[:-1]) / np.diff(knots), 0, 1)
+    result = values[0] + np.sum(ramps * np.diff(values), axis=-1)
+    result = result if left is None else np.where(x < xp[0], float(left), result)
+    return (result if right is None else np.where(x > xp[-1], float(right), result))[()]
+
+
 # These take symbolic arrays. An option that is missing here makes the call fail, which refuses it.
 ARRAY_RULES: dict[Any, Callable[..., Any]] = {
     np.mean: _mean,
     **dict.fromkeys([np.max, np.amax], _reduction(np.maximum)),
     **dict.fromkeys([np.min, np.amin], _reduction(np.minimum)),
+    np.any: lambda x, *args, **options: np.max(x != 0, *args, **options),
+    np.all: lambda x, *args, **options: np.min(x != 0, *args, **options),
+    np.var: _variance,
+    np.std: lambda *args, **options: np.sqrt(_variance(*args, **options)),
     np.clip: _clip,
+    np.select: _select,
+    np.piecewise: _piecewise,
+    np.interp: _interp,
     np.linalg.norm: _norm,
     np.polyval: _polyval,
     np.diff: lambda x, *, axis=-1: _diff(x, axis),

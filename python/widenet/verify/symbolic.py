@@ -28,7 +28,10 @@ _MOVES = {
 _TOTALS = {np.sum, np.prod, np.cumsum, np.cumprod}
 # Here every argument but a string is an array.
 _PRODUCTS = {np.matmul, np.dot, np.inner, np.outer, np.einsum}
-_METHODS = "sum prod mean cumsum cumprod min max clip dot ravel squeeze swapaxes repeat take"
+_METHODS = {
+    "sum", "prod", "mean", "var", "std", "cumsum", "cumprod", "min", "max", "any", "all", "clip",
+    "dot", "ravel", "squeeze", "swapaxes", "repeat", "take",
+}  # fmt: skip
 
 
 def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -135,12 +138,28 @@ class Symbolic(_Opaque):
             self._graph.refuse(f"it mixes them with {np.asarray(value).dtype}")
         return np.asarray(np.frompyfunc(self._graph.lift, 1, 1)(value), dtype=object)
 
+    def _masked(self, index: Any) -> tuple[Symbolic, Symbolic] | None:
+        """For an index like `[mask]` or `[mask, 0]`, return the view that it masks and the mask."""
+        mask, *rest = index if isinstance(index, tuple) and index else (index,)
+        if not isinstance(mask, Symbolic):
+            return None
+        is_mask = mask.dtype == np.bool_ and mask.ndim and all(type(i) is int for i in rest)
+        if not is_mask or (view := self[(..., *rest)]).shape != mask.shape:
+            self._graph.refuse("it indexes by them, and not with a mask of single entries")
+        return view, mask
+
     @_refusing
-    def __getitem__(self, index: Any) -> Symbolic:
+    def __getitem__(self, index: Any) -> Any:
+        if masked := self._masked(index):
+            return _Selection(*(array.copy() for array in masked))
         return self._like(self._nodes[index])
 
     @_refusing
     def __setitem__(self, index: Any, value: Any) -> None:
+        if masked := self._masked(index):
+            view, mask = masked
+            view[...] = np.where(mask, _Selection(view, mask)._spread(value), view)
+            return
         if not self.ndim or id(self._memory()) in self._graph.frozen:
             self._graph.refuse("it writes to an array that may or may not be a view of another")
         if np.result_type(self.dtype, *_stand_ins(value)) != self.dtype:
@@ -249,7 +268,7 @@ class Symbolic(_Opaque):
 
     @_refusing
     def astype(self, dtype: Any, *, copy: bool = True) -> Symbolic:
-        if np.dtype(dtype) != FLOAT64:
+        if np.dtype(dtype) not in (FLOAT64, self.dtype, np.result_type(self.dtype, np.int64)):
             self._graph.refuse(f"it converts them to {np.dtype(dtype)}")
         if not copy and self.dtype == dtype and not isinstance(self, _Scalar):
             return self
@@ -270,8 +289,10 @@ class Symbolic(_Opaque):
         return self._like(nodes[()], FLOAT64)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _METHODS.split():
-            return functools.partial(_refusing(getattr(np, name)), self)
+        if name in _METHODS:
+            function = getattr(np, name)
+            # Before numpy 2.1, np.clip lacks the method's keywords, which the rule has.
+            return functools.partial(_refusing(ARRAY_RULES.get(function, function)), self)
         return super().__getattr__(name)
 
 
@@ -288,6 +309,45 @@ class _Scalar(Symbolic):
 
     def __getitem__(self, index: Any) -> Any:
         return self._like(self._nodes.copy())[index]
+
+
+class _Selection(_Opaque):
+    """The entries of an array that a mask picks. Their number is unknown, so all are carried."""
+
+    def __init__(self, whole: Symbolic, mask: Symbolic) -> None:
+        self._graph, self._dtype, self._whole, self._mask = whole._graph, whole.dtype, whole, mask
+
+    def _spread(self, value: Any) -> Any:
+        """Return what meets the whole array as `value` meets these entries."""
+        if isinstance(value, _Selection) and np.array_equal(value._mask._nodes, self._mask._nodes):
+            return value._whole
+        if value is not None and (isinstance(value, _Selection) or np.ndim(value)):
+            self._graph.refuse("it mixes masked entries with an array, or with another mask's")
+        return value
+
+    @_refusing
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        (out,) = options.pop("out", [None])
+        if (
+            method != "__call__"
+            or ufunc.signature
+            or options
+            or not isinstance(out, _Selection | None)
+        ):
+            self._graph.refuse(f"it uses {ufunc.__name__} across masked entries, or with options")
+        result = ufunc(*map(self._spread, inputs))
+        if out is None:
+            return _Selection(result, self._mask)
+        self._spread(out)[...] = result
+        return out
+
+    @_refusing
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function not in (np.where, np.clip, np.zeros_like, np.ones_like, np.full_like) or kwargs:
+            self._graph.refuse(f"there is no rule for {function.__name__} of masked entries")
+        return _Selection(function(*map(self._spread, args)), self._mask)
+
+    __len__ = __iter__ = __getitem__ = __setitem__ = _Opaque._reveal
 
 
 def _stand_ins(value: Any) -> list[Any]:
