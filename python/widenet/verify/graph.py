@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 
 from ..core.network import Network
 
-_MOST_NODES = 500_000
+_MOST_NODES, _MOST_NODES_A_POINT = 500_000, 250_000
 
 
 class Untraceable(TypeError):
@@ -31,7 +31,8 @@ class Graph:
         frozen: arrays of nodes that may no longer be written to, by identity.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, points: int) -> None:
+        self._most_nodes = max(_MOST_NODES, points * _MOST_NODES_A_POINT)
         self.steps: list[Step] = []
         self.sizes: list[float] = []
         self.frozen: dict[int, object] = {}
@@ -46,8 +47,8 @@ class Graph:
     def node(self, operation: str, *operands: Node | float, value: float = 0) -> Node:
         step = Step(operation, tuple(self.lift(operand).index for operand in operands), value)
         if step not in self._nodes:
-            if len(self.steps) == _MOST_NODES:
-                self.refuse(f"it takes over {_MOST_NODES:,} operations")
+            if len(self.steps) == self._most_nodes:
+                self.refuse(f"it takes over {self._most_nodes:,} operations")
             self._nodes[step] = Node(self, len(self.steps))
             self.steps.append(step)
             self.sizes.append(self._size(step))
@@ -56,7 +57,7 @@ class Graph:
     def _size(self, step: Step) -> float:
         sizes = [max(self.sizes[i], 1) for i in step.operands]
         if step.operation in ("constant", "step"):
-            return abs(step.value) + 1
+            return abs(step.value) + 1 if math.isfinite(step.value) else math.inf
         if step.operation in ("multiply", "square"):
             return sizes[0] * sizes[-1]
         if step.operation in ("add", "subtract"):
@@ -67,6 +68,8 @@ class Graph:
         if not isinstance(value, Node):
             return self.node("constant", value=float(value))
         if value.graph is not self:
+            # Either graph may be the one that is being recorded.
+            value.graph.failure = value.graph.failure or "it keeps values from an earlier call"
             self.refuse("it keeps values from an earlier call")
         return value
 
@@ -106,6 +109,12 @@ class Node:
     def constant(self) -> float | None:
         step = self.graph.steps[self.index]
         return step.value if step.operation == "constant" else None
+
+    def operands_of(self, operation: str) -> list[Node]:
+        """Return the operands if this is the result of `operation`, and otherwise none."""
+        steps, nodes = self.graph.steps, self.graph._nodes
+        step = steps[self.index]
+        return [nodes[steps[i]] for i in step.operands] if step.operation == operation else []
 
     def apply(self, operation: str, *others: Node | float, value: float = 0) -> Node:
         return self.graph.node(operation, self, *others, value=value)

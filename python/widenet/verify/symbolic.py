@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from ..core.arguments import FLOAT64, Array
 from ..core.network import Network
 from .graph import Graph, Node, Untraceable
-from .rules import BOOLEAN_RULES, NUMPY_RULES, SCIPY_RULES, choose
+from .rules import ARRAY_RULES, BOOLEAN_RULES, NUMPY_RULES, SCIPY_RULES, choose
 
 # numpy does these itself on arrays of nodes. The first argument holds the arrays.
 _MOVES = {
@@ -28,14 +28,17 @@ _MOVES = {
 _TOTALS = {np.sum, np.prod, np.cumsum, np.cumprod}
 # Here every argument but a string is an array.
 _PRODUCTS = {np.matmul, np.dot, np.inner, np.outer, np.einsum}
-_METHODS = "sum prod mean cumsum cumprod min max clip dot ravel squeeze swapaxes repeat take"
+_METHODS = {
+    "sum", "prod", "mean", "var", "std", "cumsum", "cumprod", "min", "max", "any", "all", "clip",
+    "dot", "ravel", "squeeze", "swapaxes", "repeat", "take",
+}  # fmt: skip
 
 
 def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
     """Make any failure count, since with numbers in place of nodes it might not have failed."""
 
     @functools.wraps(method)
-    def guarded(self: Symbolic, *args: Any, **kwargs: Any) -> Any:
+    def guarded(self: _Opaque, *args: Any, **kwargs: Any) -> Any:
         try:
             return method(self, *args, **kwargs)
         except Untraceable:
@@ -46,7 +49,43 @@ def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-class Symbolic(NDArrayOperatorsMixin):
+class _Opaque(NDArrayOperatorsMixin):
+    """What passes for a numpy array, and refuses whatever would show that it is not one."""
+
+    _graph: Graph
+    _dtype: np.dtype[Any]
+
+    dtype = property(lambda self: self._dtype)
+    # `isinstance` reads this, so a function takes the branch that it takes with numbers.
+    __class__ = property(lambda self: np.ndarray)
+
+    def __pow__(self, exponent: Any) -> Any:
+        # The operator has shortcuts that np.power lacks: it squares truth values in int8.
+        if self._dtype == np.bool_ and not isinstance(exponent, _Opaque):
+            dtype = (np.ones(1, bool) ** exponent).dtype
+            if dtype not in (FLOAT64, np.int64):
+                self._graph.refuse(f"it computes in {dtype}")
+        return super().__pow__(exponent)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("__") and (hasattr(np.ndarray, name) or hasattr(float, name)):
+            self._graph.refuse(f"there is no rule for .{name}")
+        raise AttributeError(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            self._graph.refuse(f"it assigns to .{name}")
+        object.__setattr__(self, name, value)
+
+    def _reveal(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self._graph.refuse("it needs their numbers, as for float(), np.asarray() or an if")
+
+    __array__ = __bool__ = __float__ = __int__ = __index__ = __complex__ = __round__ = _reveal
+    __hash__ = __str__ = __format__ = __reduce_ex__ = __contains__ = __dlpack__ = _reveal
+    __trunc__ = __floor__ = __ceil__ = __buffer__ = _reveal
+
+
+class Symbolic(_Opaque):
     """`nodes` is an array of objects. Views share them, as views of numbers do.
 
     Where numpy's choice between a view and a copy depends on the layout in memory, which is not
@@ -54,13 +93,11 @@ class Symbolic(NDArrayOperatorsMixin):
     """
 
     def __init__(self, graph: Graph, nodes: Any, dtype: np.dtype[Any] = FLOAT64) -> None:
-        self._graph, self._nodes, self.dtype = graph, np.asarray(nodes, dtype=object), dtype
+        self._graph, self._nodes, self._dtype = graph, np.asarray(nodes, dtype=object), dtype
         if dtype not in (FLOAT64, np.int64, bool):
             graph.refuse(f"it computes in {dtype}")
         if dtype == np.int64 and any(graph.sizes[node.index] > 2**53 for node in self._nodes.flat):
             graph.refuse("its integers may overflow")
-        # A bare node stands for a numpy scalar, which unlike an array with no axes is immutable.
-        self._is_scalar = isinstance(nodes, Node)
 
     shape = property(lambda self: self._nodes.shape)
     ndim = property(lambda self: self._nodes.ndim)
@@ -74,7 +111,8 @@ class Symbolic(NDArrayOperatorsMixin):
         return (self[i] for i in range(len(self)))
 
     def _like(self, nodes: Any, dtype: np.dtype[Any] | None = None) -> Symbolic:
-        return Symbolic(self._graph, nodes, self.dtype if dtype is None else dtype)
+        kind = _Scalar if isinstance(nodes, Node) else Symbolic
+        return kind(self._graph, nodes, self.dtype if dtype is None else dtype)
 
     def _memory(self) -> Array:
         owner = self._nodes
@@ -100,12 +138,28 @@ class Symbolic(NDArrayOperatorsMixin):
             self._graph.refuse(f"it mixes them with {np.asarray(value).dtype}")
         return np.asarray(np.frompyfunc(self._graph.lift, 1, 1)(value), dtype=object)
 
+    def _masked(self, index: Any) -> tuple[Symbolic, Symbolic] | None:
+        """For an index like `[mask]` or `[mask, 0]`, return the view that it masks and the mask."""
+        mask, *rest = index if isinstance(index, tuple) and index else (index,)
+        if not isinstance(mask, Symbolic):
+            return None
+        is_mask = mask.dtype == np.bool_ and mask.ndim and all(type(i) is int for i in rest)
+        if not is_mask or (view := self[(..., *rest)]).shape != mask.shape:
+            self._graph.refuse("it indexes by them, and not with a mask of single entries")
+        return view, mask
+
     @_refusing
-    def __getitem__(self, index: Any) -> Symbolic:
+    def __getitem__(self, index: Any) -> Any:
+        if masked := self._masked(index):
+            return _Selection(*(array.copy() for array in masked))
         return self._like(self._nodes[index])
 
     @_refusing
     def __setitem__(self, index: Any, value: Any) -> None:
+        if masked := self._masked(index):
+            view, mask = masked
+            view[...] = np.where(mask, _Selection(view, mask)._spread(value), view)
+            return
         if not self.ndim or id(self._memory()) in self._graph.frozen:
             self._graph.refuse("it writes to an array that may or may not be a view of another")
         if np.result_type(self.dtype, *_stand_ins(value)) != self.dtype:
@@ -134,7 +188,7 @@ class Symbolic(NDArrayOperatorsMixin):
                 np.frompyfunc(rule, len(inputs), 1)(*map(self._lift, inputs)), dtype
             )
         # One number is immutable, so `x += 1` only rebinds its name.
-        if out is None or (out is inputs[0] and out._is_scalar):
+        if out is None or (out is inputs[0] and isinstance(out, _Scalar)):
             return result
         out[...] = result
         return out
@@ -150,6 +204,8 @@ class Symbolic(NDArrayOperatorsMixin):
 
     def _reduce(self, ufunc: Any, x: Symbolic, axis: Any = 0, keepdims: bool = False) -> Symbolic:
         rule = np.frompyfunc(self._rule(ufunc, False), 2, 1, identity=None)
+        if ufunc is np.hypot:  # numpy starts from 0, which makes a lone term positive.
+            x = abs(x)
         dtype = ufunc.reduce(np.ones(1, x.dtype)).dtype
         return self._like(rule.reduce(x._nodes, axis=axis, keepdims=keepdims), dtype)
 
@@ -160,9 +216,7 @@ class Symbolic(NDArrayOperatorsMixin):
             self._graph.refuse(f"it uses {function.__name__} in {dtype}")
         lifted = (value if isinstance(value, str) else self._lift(value) for value in arguments)
         result = self._as_nodes(function(*lifted), dtype)
-        return (
-            self._like(result._nodes, dtype)._freeze(*arrays) if function is np.einsum else result
-        )
+        return result._freeze(*arrays) if function is np.einsum else result
 
     def _as_nodes(self, result: Any, dtype: np.dtype[Any]) -> Symbolic:
         return self._like(np.frompyfunc(self._graph.lift, 1, 1)(result), dtype)  # Empty sums are 0.
@@ -194,25 +248,32 @@ class Symbolic(NDArrayOperatorsMixin):
             return [self._like(part, dtype) for part in result]
         if not isinstance(result, np.ndarray | Node):
             self._graph.refuse(f"it gives {function.__name__} several arrays")
+        if isinstance(args[0], _Scalar) and function in (np.squeeze, np.transpose, np.reshape):
+            result = np.asarray(result)[()]  # These are the scalar's own methods, and keep it one.
         moved = self._like(result, dtype)
         is_uncertain = function in (np.reshape, np.ravel) or not (is_list or args[0].ndim)
         return moved._freeze(args[0]) if is_uncertain else moved
 
+    @_refusing
     def reshape(self, *shape: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape)
 
+    @_refusing
     def copy(self) -> Symbolic:
-        return self if self._is_scalar else self._like(self._nodes.copy())
+        return self if isinstance(self, _Scalar) else self._like(self._nodes.copy())
 
+    @_refusing
     def flatten(self) -> Symbolic:
         return self._like(self._nodes.flatten())
 
-    def astype(self, dtype: Any, copy: bool = True) -> Symbolic:
-        if np.dtype(dtype) != FLOAT64:
+    @_refusing
+    def astype(self, dtype: Any, *, copy: bool = True) -> Symbolic:
+        if np.dtype(dtype) not in (FLOAT64, self.dtype, np.result_type(self.dtype, np.int64)):
             self._graph.refuse(f"it converts them to {np.dtype(dtype)}")
-        return (
-            self if not copy and self.dtype == FLOAT64 else self._like(self._nodes.copy(), FLOAT64)
-        )
+        if not copy and self.dtype == dtype and not isinstance(self, _Scalar):
+            return self
+        nodes = self._nodes.item() if isinstance(self, _Scalar) else self._nodes.copy()
+        return self._like(nodes, np.dtype(dtype))
 
     @_refusing
     def _through_network(self, network: Network) -> Symbolic:
@@ -224,21 +285,69 @@ class Symbolic(NDArrayOperatorsMixin):
         for point in self._nodes.reshape(*batch, d).reshape(-1, d):
             call = graph.node("network", *point, value=graph.networks.index(network))
             results += [call.apply("output", value=j) for j in range(network.n_outputs)]
-        return self._like(np.reshape(results, batch + network._output_shape), FLOAT64)  # type: ignore[arg-type]
+        nodes = np.array(results, dtype=object).reshape(batch + network._output_shape)
+        return self._like(nodes[()], FLOAT64)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _METHODS.split():
-            return functools.partial(getattr(np, name), self)
-        if not name.startswith("__") and (hasattr(np.ndarray, name) or hasattr(float, name)):
-            self._graph.refuse(f"there is no rule for .{name}")
-        raise AttributeError(name)
+        if name in _METHODS:
+            function = getattr(np, name)
+            # Before numpy 2.1, np.clip lacks the method's keywords, which the rule has.
+            return functools.partial(_refusing(ARRAY_RULES.get(function, function)), self)
+        return super().__getattr__(name)
 
-    def _reveal(self, *args: Any, **kwargs: Any) -> NoReturn:
-        self._graph.refuse("it needs their numbers, as for float(), np.asarray() or an if")
 
-    __array__ = __bool__ = __float__ = __int__ = __index__ = __complex__ = __round__ = _reveal
-    __hash__ = __str__ = __format__ = __reduce_ex__ = __contains__ = __dlpack__ = _reveal
-    __trunc__ = __floor__ = __ceil__ = __buffer__ = _reveal
+class _Scalar(Symbolic):
+    """A numpy scalar. Unlike an array with no axes, it is immutable and is no container."""
+
+    __class__ = property(lambda self: self._dtype.type)
+    __len__ = __iter__ = __contains__ = None  # type: ignore[assignment]
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("__len__", "__iter__", "__contains__", "__setitem__"):
+            raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._like(self._nodes.copy())[index]
+
+
+class _Selection(_Opaque):
+    """The entries of an array that a mask picks. Their number is unknown, so all are carried."""
+
+    def __init__(self, whole: Symbolic, mask: Symbolic) -> None:
+        self._graph, self._dtype, self._whole, self._mask = whole._graph, whole.dtype, whole, mask
+
+    def _spread(self, value: Any) -> Any:
+        """Return what meets the whole array as `value` meets these entries."""
+        if isinstance(value, _Selection) and np.array_equal(value._mask._nodes, self._mask._nodes):
+            return value._whole
+        if value is not None and (isinstance(value, _Selection) or np.ndim(value)):
+            self._graph.refuse("it mixes masked entries with an array, or with another mask's")
+        return value
+
+    @_refusing
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        (out,) = options.pop("out", [None])
+        if (
+            method != "__call__"
+            or ufunc.signature
+            or options
+            or not isinstance(out, _Selection | None)
+        ):
+            self._graph.refuse(f"it uses {ufunc.__name__} across masked entries, or with options")
+        result = ufunc(*map(self._spread, inputs))
+        if out is None:
+            return _Selection(result, self._mask)
+        self._spread(out)[...] = result
+        return out
+
+    @_refusing
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function not in (np.where, np.clip, np.zeros_like, np.ones_like, np.full_like) or kwargs:
+            self._graph.refuse(f"there is no rule for {function.__name__} of masked entries")
+        return _Selection(function(*map(self._spread, args)), self._mask)
+
+    __len__ = __iter__ = __getitem__ = __setitem__ = _Opaque._reveal
 
 
 def _stand_ins(value: Any) -> list[Any]:
@@ -253,54 +362,13 @@ def _truth(condition: Any) -> Any:
     return condition if is_boolean else np.not_equal(condition, 0)
 
 
-def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = np.sum(x, axis, keepdims=keepdims)
-    return total / (x.size // total.size)
-
-
-def _extreme(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda x, axis=None, *, keepdims=False: ufunc.reduce(x, axis=axis, keepdims=keepdims)
-
-
-def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    for ufunc, limits in (np.maximum, (a_min, min)), (np.minimum, (a_max, max)):
-        for limit in limits:
-            x = +x if limit is None else ufunc(x, limit)
-    return x
-
-
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    if ord is not None and not isinstance(axis, int) and x.ndim != 1:
-        raise ValueError("matrix norms have no rule")
-    if ord in (None, 2):
-        return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
-    if ord == np.inf:
-        return np.max(abs(x), axis, keepdims=keepdims)
-    return np.sum(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
-
-
 def _filled(x: Symbolic, fill_value: Any, dtype: Any = None) -> Symbolic:
     kind = x.dtype if dtype is None else np.dtype(dtype)
     return x._like(x._lift(np.full(x.shape, fill_value, kind)), kind)
 
 
-def _polyval(p: Any, x: Any) -> Any:
-    return functools.reduce(lambda total, coefficient: total * x + coefficient, p, 0 * x)
-
-
-def _diff(x: Any, axis: int = -1) -> Any:
-    moved = np.moveaxis(x, axis, 0)
-    return np.moveaxis(moved[1:] - moved[:-1], 0, axis)
-
-
 _COMPOSITES: dict[Any, Callable[..., Any]] = {
-    np.mean: _mean,
-    **dict.fromkeys([np.max, np.amax], _extreme(np.maximum)),
-    **dict.fromkeys([np.min, np.amin], _extreme(np.minimum)),
-    np.clip: _clip,
-    np.linalg.norm: _norm,
-    np.polyval: _polyval,
-    np.diff: lambda x, *, axis=-1: _diff(x, axis),
+    **ARRAY_RULES,
     np.full_like: _filled,
     np.zeros_like: lambda x, dtype=None: _filled(x, 0, dtype),
     np.ones_like: lambda x, dtype=None: _filled(x, 1, dtype),
