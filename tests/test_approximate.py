@@ -145,7 +145,7 @@ def test_calls_are_counted_budgeted_and_inside_the_domain(options, budget):
         assert budget == 40 and "max_calls" in str(error)
         model = error.best
     points = np.concatenate(seen)
-    assert len(points) <= model.calls <= min(len(points) + 3, budget or np.inf)
+    assert len(points) <= model.calls <= min(len(points) + 7, budget or np.inf)
     assert points.min() >= 0.1 and points.max() <= 0.7
     assert pickle.loads(pickle.dumps(model)).calls == model.calls
 

@@ -254,4 +254,26 @@ def test_a_network_may_be_built_in_each_call():
     def f(x):
         return wn.shallow([[1.0]], 0, [2.0])(x)
 
-    assert trace(Target(f, ((0, 1),), True), math.inf).outputs == 1
+    assert trace(Target(f, ((0, 1),), True)).outputs == 1
+
+
+def test_an_approximation_inside_f_is_undefined_beyond_its_domain():
+    net = wn.shallow([[1.0]], 0, [1.0])
+    inner = wn.Approximation(net, (0, 1), 0, "measured")
+    assert wn.certify(net, inner, (0, 1), 1e-9).status == "proved"
+    assert wn.certify(net, lambda x: inner(1 - (1 - x)), (0, 1), 1e-9).status == "proved"
+
+    def leaves(x):
+        spike = np.maximum(1 - np.abs(x - 0.3) * 1e9, 0)
+        return inner(x) + 0 * inner(x + spike)
+
+    result = wn.certify(net, leaves, (0, 1), 1e-3, max_boxes=2000)
+    assert result.status == "undecided" and "undefined" in result.reason
+
+
+def test_a_constructor_notices_dependence_on_the_number_of_points():
+    def f(x):
+        return np.sin(x) + (len(x) != 3) * np.maximum(1 - np.abs(x - 0.3) * 1e12, 0)
+
+    model = wn.approximate(f, (0, 1), 1e-3)
+    assert model.guarantee == "measured" and "number of points" in model.note

@@ -65,7 +65,7 @@ PIECES = [
 )
 def test_the_formula_is_what_numpy_computes_at_kinks(f, vectorized):
     target = Target(f, ((-2, 2),) * 2, vectorized)
-    for end in np.moveaxis(trace(target, np.inf).subject.at_points(POINTS), -1, 0):
+    for end in np.moveaxis(trace(target).subject.at_points(POINTS), -1, 0):
         np.testing.assert_allclose(end, target(POINTS), rtol=0, atol=1e-13)
 
 

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .core.arguments import Array, network_dtype, positive_integer, shaped_array
+from .core.arguments import Array, as_index, network_dtype, positive_integer, shaped_array
 from .core.layers import Dense
 from .core.limits import limits
 from .core.network import Network
-from .logic.symbols import as_index
 
 _TOPS = (None, 0, 1)
 _ACTIONS = ("push0", "push1", "pop", "keep")

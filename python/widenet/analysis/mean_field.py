@@ -22,7 +22,7 @@ _BENDS = np.array([0, *(sign * 2.0**k for k in range(6) for sign in (1, -1))])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 _LONGEST, _STEP = 1e12, 1e-4
 # These scale with their argument, so their length map is a straight line.
-_HOMOGENEOUS = ("relu", "leaky_relu", "identity")
+_HOMOGENEOUS = [name for name, f in TRAITS.items() if f.homogeneous and f.piecewise_linear]
 
 _Function = Callable[[Array], Array]
 

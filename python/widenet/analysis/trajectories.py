@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.activations import TRAITS
 from ..core.arguments import Array, positive_integer
 from ..core.layers import Dense
 from ..core.limits import limits
@@ -12,7 +13,7 @@ from ..core.network import Network
 from .mean_field import fixed_length, moment, neuron, variances
 
 _POINTS = 256
-_KINKED = ("relu", "leaky_relu", "clip01")
+_KINKED = [name for name, f in TRAITS.items() if f.piecewise_linear and name != "identity"]
 
 
 class Trajectory(NamedTuple):

@@ -6,10 +6,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arguments import FLOAT64, Array, as_points, positive_integer, read_only, shaped_array
+from ..core.arguments import (
+    FLOAT64,
+    Array,
+    as_index,
+    as_points,
+    positive_integer,
+    read_only,
+    shaped_array,
+)
 from ..core.network import Network, shallow
 from ..core.tables import as_table
-from ..logic.symbols import as_index
 
 _STARTS = 8
 

@@ -9,6 +9,7 @@ from ..core.network import Network
 from ..core.target import Target
 from ..verify.search import MARGIN, climb, highest_apart, scatter
 from .grids import GridForm
+from .slopes import check_rises
 
 _EPSILON = 2.0**-52
 _FEWEST_PROBES, _MOST_PROBES = 2**13, 2**17
@@ -169,13 +170,8 @@ def lipschitz_bound(target: Target, form: GridForm, lipschitz: float) -> float:
     grid = form.grid
     steps = (target.high - target.low) / form.cells
     # The slack lets f be computed in single precision without a false alarm.
-    slack = 2.0**-22 * np.abs(form.values).max()
-    for axis, rise in enumerate(grid.largest_steps(form.values)):
-        if rise > 1.001 * lipschitz * steps[axis] + slack:
-            raise ValueError(
-                f"lipschitz={lipschitz:g} is too small: f has a slope of at least "
-                f"{rise / steps[axis]:.6g} along axis {axis}"
-            )
+    slack = 2.0**-22 * np.abs(form.values).max() + 1e-3 * lipschitz * steps
+    check_rises(grid.largest_steps(form.values), steps, lipschitz, slack)
     overshoot = 0.0 if form.on_nodes else grid.crossing_overshoot(form.values)
     distance = reach(type(form), target.low, target.high, form.cells)
     return lipschitz * distance + overshoot + rounding_error(form)

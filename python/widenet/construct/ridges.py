@@ -21,6 +21,7 @@ from . import cosines
 from .bumps import Bumps
 from .claims import Judge
 from .samples import Samples
+from .slopes import check_samples
 from .tolerance import Request
 
 # Shares of the tolerance. The rest is for rounding.
@@ -86,18 +87,6 @@ def construct_ridges(samples: Samples, request: Request, lipschitz: float) -> Ap
     return outcome
 
 
-def _check_steps(target: Target, values: Array, steps: Array, lipschitz: float) -> None:
-    """Refuse a constant that neighbouring samples contradict. `values` is (*grid, m)."""
-    slack = 1e-14 * (np.abs(values).max() + lipschitz * np.abs([target.low, target.high]).max())
-    for axis, step in enumerate(steps):
-        change = np.abs(np.diff(values, axis=axis)).max(initial=0)
-        if change > lipschitz * step * (1 + 1e-9) + slack:
-            raise ValueError(
-                f"lipschitz={lipschitz:g} is too small: f has a slope of {change / step:.6g} "
-                f"along axis {axis}"
-            )
-
-
 def _one_row(target: Target, activation: str, lipschitz: float, tol: float, most: float) -> _Layer:
     side = float(target.high[0] - target.low[0])
     middle = target(target.from_unit(np.array([[0.5]])))
@@ -109,7 +98,7 @@ def _one_row(target: Target, activation: str, lipschitz: float, tol: float, most
         return _Layer(np.zeros((0, 1)), np.zeros(0), middle, swing)
     limits.check("grid_values", steps * middle.size, "This tolerance", _WAY_OUT)
     inside = target(target.from_unit(np.linspace(0, 1, steps + 1)[:, None]))
-    _check_steps(target, inside, np.array([side / steps]), lipschitz)
+    check_samples(target, inside, np.array([side / steps]), lipschitz)
     values = np.pad(inside - middle, [(bumps.pad, bumps.pad), (0, 0)], mode="edge")
     weight, bias, readout = bumps.row(values, steps)
     error = swing * (bumps.defect + 2 * bumps.reach / steps)
@@ -128,7 +117,7 @@ def _many_rows(
     limits.check("grid_values", math.prod(shape) * outputs, "This tolerance", _WAY_OUT)
     batches = [target(target.from_unit(unit)) for unit in cosines.midpoints(degrees, 2**15)]
     values = np.concatenate(batches).reshape(*shape, -1)
-    _check_steps(target, values, sides / shape, lipschitz)
+    check_samples(target, values, sides / shape, lipschitz)
     series = cosines.damped_series(values)
     constant = series.reshape(-1, series.shape[-1])[:1]
     smoothing = lipschitz * cosines.smoothing_distance(sides, degrees)

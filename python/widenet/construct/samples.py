@@ -7,8 +7,7 @@ from ..core.arguments import Array
 from ..core.network import Network
 from ..core.target import Target
 from ..verify.search import climb, far_along, highest_apart, scatter
-
-_FOR_TRACING = 3
+from ..verify.tracing import TRACED_POINTS
 
 
 class Samples:
@@ -26,7 +25,7 @@ class Samples:
 
     @property
     def calls_left(self) -> float:
-        return max(self.max_calls - self.target.calls - _FOR_TRACING, 0)
+        return max(self.max_calls - self.target.calls - TRACED_POINTS, 0)
 
     def add(self, points: Array) -> Array:
         """Call the target at the nearest points of the domain, and return the (k, m) values."""

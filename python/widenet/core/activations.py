@@ -75,7 +75,7 @@ def _gelu_without_erf() -> Any:
 
 # Imports try these in order, so relu2 comes before square, which would also match it.
 TRAITS = {
-    "identity": Traits([Z], piecewise_linear=True, not_universal=_polynomial(1)),
+    "identity": Traits([Z], piecewise_linear=True, homogeneous=True, not_universal=_polynomial(1)),
     "relu": Traits(
         [_RELU, ("Max", Z, 0)],
         torch=lambda nn: nn.ReLU(),

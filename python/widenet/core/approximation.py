@@ -59,13 +59,15 @@ class Approximation:
         if self._domain is None:
             return
         check_inputs(self._domain, network.n_inputs)
+        self._accepted = {dtype: native.Box(*self._limits(dtype)) for dtype in (FLOAT64, FLOAT32)}
+
+    def _limits(self, dtype: np.dtype[Any]) -> tuple[list[float], list[float]]:
+        """Return the lowest and highest coordinates of this dtype that count as inside."""
+        assert self._domain is not None
         # Arithmetic in float64, or one rounding to float32, can put an edge point just outside.
         low, high = corners(self._domain)
-        size = np.maximum(np.abs(low), np.abs(high))
-        self._accepted = {
-            dtype: native.Box((low - slack * size).tolist(), (high + slack * size).tolist())
-            for dtype, slack in ((FLOAT64, 4 * 2.0**-52), (FLOAT32, 2.0**-23))
-        }
+        slack = np.maximum(np.abs(low), np.abs(high)) * (2.0**-23 if dtype == FLOAT32 else 2.0**-50)
+        return (low - slack).tolist(), (high + slack).tolist()
 
     @property
     def network(self) -> Network:
@@ -123,8 +125,11 @@ class Approximation:
         A point outside the domain raises ValueError, unless `extrapolate` is true.
         """
         network = self._network
-        if extrapolate or self._domain is None or hasattr(X, "_through_network"):
+        if extrapolate or self._domain is None:
             return network(X, out)
+        if out is None and hasattr(X, "_through_network"):
+            traced: Array = X._through_network(network, self._limits(FLOAT64))
+            return traced
         if out is not None:
             # The whole input is checked first, so that a bad point leaves `out` as it was.
             for part, _ in pieces(X, out, network._n_inputs):

@@ -97,6 +97,14 @@ def positive_integer(value: Any, name: str, most: float = math.inf) -> int:
     return int(value)
 
 
+def as_index(value: Any, count: int, name: str) -> int:
+    """Return a whole number below `count`. Booleans are refused, since they suggest a mask."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and 0 <= value < count and value % 1 == 0):
+        raise ValueError(f"{name} must be a whole number from 0 to {count - 1}, not {value!r}")
+    return int(value)
+
+
 def positive_number(value: Any, name: str, *, or_zero: bool = False) -> float:
     """Return `value`, a finite number above zero, or zero if that is allowed."""
     number = real_array(value, name)

@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from ..blocks import compose, linear, minimum
 from ..blocks.exact import maxima
-from ..core.arguments import Array, shaped_array
+from ..core.arguments import Array, as_index, shaped_array
 from ..core.limits import limits
 from ..core.network import Network
-from ..logic.symbols import as_index
 
 _Terms = dict[frozenset[int], int]
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..blocks import compose, linear
-from ..construct.ridges import _check_steps
 from ..construct.scales import best_bias, best_scale, checked_claim
+from ..construct.slopes import check_samples
 from ..core.approximation import Approximation, as_network
 from ..core.arguments import FLOAT64, Array, positive_integer, positive_number
 from ..core.domain import Domain, as_domain, check_inputs, corners
@@ -160,5 +160,5 @@ def grid_values(
     values = target(target.from_unit(unit))
     if values.shape[1] != 1:
         raise ValueError(f"f must have one output, not {values.shape[1]}")
-    _check_steps(target, values.reshape(*shape, 1), steps, lipschitz)
+    check_samples(target, values.reshape(*shape, 1), steps, lipschitz)
     return unit, values[:, 0]

@@ -9,12 +9,11 @@ import numpy as np
 from ..blocks import compose, linear, stack
 from ..construct.approximate import approximate
 from ..core.approximation import Approximation, ToleranceError
-from ..core.arguments import Array, positive_number
+from ..core.arguments import Array, as_index, positive_number
 from ..core.domain import Domain, as_domain, corners, from_unit, spell_point
 from ..core.limits import limits
 from ..core.network import Network
 from ..core.target import Target
-from ..logic.symbols import as_index
 from ..verify.output_range import output_range
 from ..verify.search import scatter
 

@@ -1,6 +1,5 @@
-"""Bits and indices, as people hold them."""
+"""Bits, as people hold them."""
 
-import numbers
 from typing import Any
 
 import numpy as np
@@ -35,11 +34,3 @@ def as_bits(bits: Any, name: str) -> Array:
         place = f"row {index[0]}" if len(index) == 1 else f"{name}{index or ''}"
         raise ValueError(f"{name} must hold only 0 and 1, but {place} is {values[*index]:g}")
     return ones
-
-
-def as_index(value: Any, count: int, name: str) -> int:
-    """Return a whole number below `count`. Booleans are refused, since they suggest a mask."""
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (is_number and 0 <= value < count and value % 1 == 0):
-        raise ValueError(f"{name} must be a whole number from 0 to {count - 1}, not {value!r}")
-    return int(value)

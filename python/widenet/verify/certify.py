@@ -87,7 +87,7 @@ def certify(
                     f"f has {values.shape[1]} outputs, but the network has {network.n_outputs}"
                 )
             try:
-                formula = trace(target, math.inf)
+                formula = trace(target)
                 formula.check(points, values, tolerances)
             except Untraceable as error:
                 return _search_only(network, target, tolerances[0], unit, str(error), rng)

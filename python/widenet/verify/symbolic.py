@@ -276,13 +276,16 @@ class Symbolic(_Opaque):
         return self._like(nodes, np.dtype(dtype))
 
     @_refusing
-    def _through_network(self, network: Network) -> Symbolic:
-        """Stand in for `network(self)`, with the same shapes."""
+    def _through_network(self, network: Network, box: Any = ((), ())) -> Symbolic:
+        """Stand in for `network(self)`, undefined outside a box given by its two corners."""
         graph, d = self._graph, network.n_inputs
         batch = self.shape if d == 1 and self.ndim <= 1 else self.shape[:-1]
         graph.networks += [] if network in graph.networks else [network]
         results = []
-        for point in self._nodes.reshape(*batch, d).reshape(-1, d):
+        for point in self._nodes.reshape(*batch, d).reshape(-1, d).tolist():
+            for i, (low, high) in enumerate(zip(*box, strict=True)):
+                room = (point[i] - low).apply("minimum", high - point[i])
+                point[i] = point[i] + 0 * room.apply("power", value=0.5)
             call = graph.node("network", *point, value=graph.networks.index(network))
             results += [call.apply("output", value=j) for j in range(network.n_outputs)]
         nodes = np.array(results, dtype=object).reshape(batch + network._output_shape)

@@ -15,6 +15,8 @@ from .graph import Graph, Step, Untraceable
 from .symbolic import Symbolic
 
 _CHECKED_POINTS = 300
+# The most points that tracing adds to a target's calls.
+TRACED_POINTS = 7
 
 
 @dataclass(frozen=True)
@@ -41,17 +43,16 @@ class Formula:
             raise Untraceable(f"its formula disagrees with its value at {place}")
 
 
-def trace(target: Target, most_calls: float = 3) -> Formula:
+def trace(target: Target) -> Formula:
     """Call the target with symbolic points. Raises Untraceable, which says why.
 
-    A second call shows up hidden state, and dependence on the number of points. It is made if
-    the points of both come to at most `most_calls`. The default is what constructors set aside.
+    A second call shows up hidden state, and dependence on the number of points.
     """
     d = len(target.domain)
     # Three rows have a first, a last and an interior. A square batch could pass for its transpose.
     first, second = [n for n in (3, 2, 4) if n != d][:2] if target.vectorized else (1, 1)
     steps, places, networks = _record(target, first)
-    if first + second <= most_calls and not _repeats(target, second, steps, places, networks):
+    if not _repeats(target, second, steps, places, networks):
         raise Untraceable("its formula changes between calls, or with the number of points")
     subjects = [network._layered_subject() for network in networks]
     return Formula(steps, networks, len(places), native.formula_subject(d, steps, places, subjects))
