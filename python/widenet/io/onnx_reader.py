@@ -9,15 +9,16 @@ import numpy as np
 
 from ..core.arguments import FLOAT32, FLOAT64, Array
 from ..core.extras import require
+from ..core.layers import is_sparse
 from ..core.network import Network
 from .atomic import FilePath
-from .graphs import Follower, Operation
-from .operators import OPERATORS, flat_softmax
-from .signals import Signal
+from .graphs import Follower, Operation, Unknown
+from .operators import OPERATORS, operators_at
+from .signals import Signal, check_size
 
 _FLOATS: dict[int, Any] = {1: FLOAT32, 11: FLOAT64}
-_NUMBERS = {1, 6, 7, 9, 10, 11}
-# A dynamic batch is followed with this many rows.
+_NUMBERS = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}
+# A dynamic batch is followed with this many rows, and again with one fewer if that could matter.
 _ROWS = 3
 
 
@@ -44,20 +45,41 @@ class _Reader:
     def __init__(self, onnx: Any, model: Any, folder: Path) -> None:
         self._onnx, self._graph, self._folder = onnx, model.graph, folder.resolve()
         opsets = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]
-        self._operators = OPERATORS | (
-            {} if opsets and opsets[0] >= 13 else {"Softmax": flat_softmax}
-        )
+        # Of several declarations, ONNX Runtime follows the last.
+        self._operators = operators_at(opsets[-1] if opsets else 1)
         self._constants = {tensor.name: self._array(tensor) for tensor in self._graph.initializer}
+        for tensor in self._graph.sparse_initializer:
+            self._constants[tensor.values.name] = self._filled(tensor)
         self._operations: list[Operation] = []
         for node in self._graph.node:
             self._add(node)
 
     def _array(self, tensor: Any) -> Any:
         if tensor.data_type not in _NUMBERS:
-            return None
+            kind = self._onnx.TensorProto.DataType.Name(tensor.data_type)
+            return Unknown(frozenset({f"a constant of type {kind}"}))
         if tensor.data_location == tensor.EXTERNAL:
             return self._external_array(tensor)
         return self._onnx.numpy_helper.to_array(tensor)
+
+    def _filled(self, tensor: Any) -> Any:
+        """Return a sparse tensor as an array. Its indices are flat, or have a column an axis."""
+        values, places = self._array(tensor.values), self._array(tensor.indices)
+        if isinstance(values, Unknown):
+            return values
+        check_size(*tensor.dims)
+        array = np.zeros(tensor.dims, values.dtype)
+        array.put(
+            places if places.ndim == 1 else np.ravel_multi_index(places.T, array.shape), values
+        )
+        return array
+
+    def _constant(self, kind: str, value: Any) -> Any:
+        if kind in ("value", "sparse_value"):
+            return self._array(value) if kind == "value" else self._filled(value)
+        if kind.startswith(("value_float", "value_int")):
+            return np.array(value, np.int64 if kind.startswith("value_int") else np.float32)
+        return Unknown(frozenset({f"Constant ({kind})"}))
 
     def _external_array(self, tensor: Any) -> Array:
         place = {entry.key: entry.value for entry in tensor.external_data}
@@ -85,11 +107,7 @@ class _Reader:
         standard = node.domain in ("", "ai.onnx", "ai.onnx.ml")
         operator = node.op_type if standard else f"{node.domain}.{node.op_type}"
         if operator == "Constant" and len(attributes) == 1:
-            ((kind, value),) = attributes.items()
-            numeric = kind.startswith(("value_float", "value_int"))
-            self._constants[node.output[0]] = (
-                self._array(value) if kind == "value" else np.array(value) if numeric else None
-            )
+            self._constants[node.output[0]] = self._constant(*attributes.popitem())
             return
         if operator == "ZipMap":  # It only puts labels on a classifier's probabilities.
             operator, attributes = "Identity", {}
@@ -132,22 +150,41 @@ class _Reader:
             raise ValueError(f"the ONNX model's input has {len(dynamic)} axes of unknown size")
         shape = [size if size > 0 else _ROWS for size in sizes]
 
-        # With a fixed shape, the first axis is the batch, unless only another reading makes sense.
-        axes: list[int | None] = (
-            [*dynamic] or [0, len(shape) - 1, None] if len(shape) > 1 or dynamic else [None]
-        )
-        failures = []
-        for axis in axes:
+        name, dtype = inputs[0].name, _FLOATS[tensor.elem_type]
+
+        def read(shape: list[int], axis: int | None) -> Network:
             follower = Follower(
-                self._constants | {inputs[0].name: Signal.input(shape, axis)}, self._operators
+                self._constants | {name: Signal.input(shape, axis)}, self._operators
             )
             for operation in self._operations:
                 follower.follow(operation)
+            signal = follower.signal(output)
+            return signal.network(dtype, scalar=len(signal.shape) <= (axis is not None))
+
+        if dynamic:
+            network = read(shape, dynamic[0])
+            if any(operation.operator in ("Shape", "Reshape") for operation in self._operations):
+                shape[dynamic[0]] -= 1
+                try:
+                    _check_same(network, read(shape, dynamic[0]))
+                except ValueError as error:
+                    raise ValueError("the model depends on the size of the batch") from error
+            return network
+
+        # With a fixed shape, the first axis is the batch, unless only another reading makes sense.
+        failures = []
+        for axis in [0, len(shape) - 1, None] if len(shape) > 1 else [None]:
             try:
-                signal = follower.signal(output)
-                return signal.network(
-                    _FLOATS[tensor.elem_type], scalar=len(signal.shape) <= (axis is not None)
-                )
+                return read(shape, axis)
             except ValueError as error:
-                failures.append(error)
-        raise ValueError(str(failures[0]))
+                failures.append(str(error))
+        raise ValueError(failures[0])
+
+
+def _check_same(first: Network, second: Network) -> None:
+    for a, b in zip(first.layers, second.layers, strict=True):
+        if a.shape != b.shape or not np.array_equal(a.bias, b.bias):
+            raise ValueError("the layers differ")
+        unequal = a._arguments()[0] != b._arguments()[0]
+        if unequal.nnz if is_sparse(unequal) else unequal.any():
+            raise ValueError("the weights differ")

@@ -37,7 +37,7 @@ def _axes(axes: Any) -> Any:
     return None if axes is None else tuple(np.ravel(_constant(axes)).tolist())
 
 
-def _reshape(x: Any, shape: Any, allowzero: int = 0) -> Any:
+def _reshape(x: Any, shape: Any, *, allowzero: int = 0) -> Any:
     sizes = [x.shape[i] if n == 0 and not allowzero else n for i, n in enumerate(_axes(shape))]
     return _moved(x, lambda array: array.reshape(sizes))
 
@@ -54,21 +54,25 @@ def _to_last(x: Any, axis: int, back: bool = False) -> Any:
     return _moved(x, lambda array: np.moveaxis(array, *((-1, axis) if back else (axis, -1))))
 
 
-def _gather(x: Any, indices: Any, axis: int = 0) -> Any:
+def _gather(x: Any, indices: Any, *, axis: int = 0) -> Any:
     check_size(_constant(indices).size, *np.delete(x.shape, axis))
     return _moved(x, lambda array: np.take(array, indices, axis))
 
 
 def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
     index, count = [slice(None)] * len(x.shape), len(_axes(starts))
-    for axis, *bounds in zip(
+    for axis, start, end, step in zip(
         _axes(axes) or range(count),
         _axes(starts),
         _axes(ends),
         _axes(steps) or [1] * count,
         strict=True,
     ):
-        index[axis] = slice(*bounds)
+        # Going backwards, ONNX clamps a start before the first entry, where numpy gives nothing.
+        # ONNX Runtime takes the largest integer as the end in either direction.
+        index[axis] = slice(
+            max(start, -x.shape[axis]), None if end in (2**31 - 1, 2**63 - 1) else end, step
+        )
     return _moved(x, lambda array: array[tuple(index)])
 
 
@@ -79,14 +83,14 @@ def _concat(*parts: Any, axis: int) -> Any:
     return functools.reduce(lambda a, b: a.joined(b, axis), map(_signal, parts))
 
 
-def _cast(x: Any, to: int, saturate: int = 1) -> Any:
+def _cast(x: Any, *, to: int, saturate: int = 1, round_mode: bytes = b"up") -> Any:
     if to not in _CASTS or (isinstance(x, Signal) and to not in (1, 11)):
         raise Unsupported(f"it converts to element type {to}")
-    return x if isinstance(x, Signal) else x.astype(_CASTS[to])
+    return x.widened(to == 11) if isinstance(x, Signal) else x.astype(_CASTS[to])
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
-    def apply(a: Any, b: Any, broadcast: int = 0, axis: int | None = None) -> Any:
+    def apply(a: Any, b: Any, *, broadcast: int = 0, axis: int | None = None) -> Any:
         if broadcast and axis is not None:  # Before opset 7, b could line up with any axis.
             rest = len(a.shape) - len(b.shape) - axis % len(a.shape)
             b = _moved(b, lambda array: array.reshape(array.shape + (1,) * rest))
@@ -128,6 +132,7 @@ def _gemm(
     a: Any,
     b: Any,
     c: Any = None,
+    *,
     alpha: float = 1,
     beta: float = 1,
     transA: int = 0,
@@ -177,14 +182,16 @@ def _batch_normalization(
 
 
 def _dropout(
-    x: Any, ratio: Any = 0, training_mode: Any = False, seed: int = 0, is_test: int = 1
+    x: Any, ratio: Any = 0, training_mode: Any = False, *, seed: int = 0, is_test: int = 1
 ) -> Any:
     if _constant(training_mode) or not is_test:
         raise Unsupported("it is in training mode")
     return x
 
 
-def _reduce_sum(x: Any, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Any:
+def _reduce_sum(
+    x: Any, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Any:
     rank = len(_signal(x).shape)
     for axis in sorted(
         {a % rank for a in _axes(axes) or range(0 if noop_with_empty_axes else rank)}
@@ -198,7 +205,7 @@ def _softmax(x: Any, axis: int = -1) -> Any:
     return _to_last(_to_last(_signal(x), axis).activated("softmax"), axis, back=True)
 
 
-def flat_softmax(x: Any, axis: int = 1) -> Any:
+def _flat_softmax(x: Any, *, axis: int = 1) -> Any:
     """Before opset 13, softmax ran over all the axes from `axis` on."""
     return _reshape(_softmax(_flatten(x, axis)), x.shape)
 
@@ -217,14 +224,26 @@ def _clip(x: Any, min: Any = None, max: Any = None) -> Any:
     return _signal(x).clipped(low, high)
 
 
+def _scaler(x: Any, *, offset: Any = 0, scale: Any = 1) -> Any:
+    if len(x.shape) > 2 and max(np.size(offset), np.size(scale)) > 1:
+        raise Unsupported("its input is not a table")
+    return _signal(x).scaled(1, np.negative(offset)).scaled(scale, 0)
+
+
+def _channel_prelu(x: Any, slope: Any) -> Any:
+    """Before opset 7, a flat slope had an entry for each channel."""
+    shape = [-1, *[1] * (len(x.shape) - 2)] if _constant(slope).ndim == 1 else slope.shape
+    return _signal(x).leaky(slope.reshape(shape))
+
+
 OPERATORS: dict[str, Callable[..., Any]] = {
     "Identity": lambda x: x,
     "Dropout": _dropout,
     "Cast": _cast,
-    "Shape": lambda x, start=0, end=None: np.array(x.shape[start:end], np.int64),
+    "Shape": lambda x, *, start=0, end=None: np.array(x.shape[start:end], np.int64),
     "Reshape": _reshape,
     "Flatten": _flatten,
-    "Squeeze": lambda x, axes=None: _moved(x, lambda array: np.squeeze(array, _axes(axes))),
+    "Squeeze": lambda x, axes=None: _moved(x, lambda array: np.squeeze(array, _axes(axes) or None)),
     "Unsqueeze": lambda x, axes: _moved(x, lambda array: np.expand_dims(array, _axes(axes))),
     "Transpose": _transpose,
     "Gather": _gather,
@@ -243,16 +262,27 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Gemm": _gemm,
     "Conv": _conv,
     "BatchNormalization": _batch_normalization,
-    "Scaler": lambda x, offset=0, scale=1: (
-        _signal(x).scaled(1, np.negative(offset)).scaled(scale, 0)
-    ),
+    "Scaler": _scaler,
     "Softmax": _softmax,
     "Gelu": _gelu,
-    "LeakyRelu": lambda x, alpha=0.01: _signal(x).leaky(np.array(alpha)),
+    "LeakyRelu": lambda x, *, alpha=0.01: _signal(x).leaky(np.array(alpha)),
     "PRelu": lambda x, slope: _signal(x).leaky(_constant(slope)),
     "Clip": _clip,
-    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (
+    "HardSigmoid": lambda x, *, alpha=0.2, beta=0.5: (
         _signal(x).scaled(alpha, beta).activated("clip01")
     ),
     "Abs": lambda x: _signal(x).leaky(np.array(-1.0)),
 }
+
+# Each operator that meant something else before an opset.
+_EARLIER: list[tuple[str, int, Callable[..., Any]]] = [
+    ("Softmax", 13, _flat_softmax),
+    ("PRelu", 7, _channel_prelu),
+    ("Dropout", 7, functools.partial(_dropout, is_test=0)),
+    ("BatchNormalization", 7, functools.partial(_batch_normalization, is_test=0)),
+    ("Concat", 4, functools.partial(_concat, axis=1)),
+]
+
+
+def operators_at(opset: int) -> dict[str, Callable[..., Any]]:
+    return OPERATORS | {name: meaning for name, change, meaning in _EARLIER if opset < change}

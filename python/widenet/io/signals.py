@@ -38,6 +38,25 @@ def _eye(size: int) -> Any:
     return sparse.eye_array(size, format="csr")
 
 
+def _shared(table: Array) -> Array:
+    """Return the row that a table repeats."""
+    share: Array = table[0]
+    if table.strides[0] and not np.array_equal(
+        table, np.broadcast_to(share, table.shape), equal_nan=True
+    ):
+        raise Unsupported("it treats the rows of a batch differently")
+    return share
+
+
+def _is_eye(weight: Any) -> bool:
+    size = weight.shape[0]
+    return bool(
+        is_sparse(weight)
+        and weight.shape[1] == size == weight.nnz
+        and (weight.diagonal() == 1).all()
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Layers:
     """A linked list, so that each tensor shares the layers before it."""
@@ -83,16 +102,23 @@ class Signal:
     def moved(self, layout: Array) -> Signal:
         return replace(self, layout=np.asarray(layout))
 
+    def _is_in_order(self) -> bool:
+        """Whether the layout just counts up, as it mostly does. Then nothing needs sorting."""
+        flat = self.layout.ravel()
+        return flat.size == self.rows * self.width and bool((flat[1:] > flat[:-1]).all())
+
+    def _is_far(self) -> bool:
+        """Whether this is an input or an activation plus a large offset."""
+        return is_sparse(self.weight) and max(self.bias.max(), -self.bias.min()) > _FAR_OFFSET
+
     def _by_row(self, values: Array, row_of: Array) -> Array:
         """Return one row's share of a tensor, after checking that every row has the same."""
         counts = np.bincount(row_of.ravel(), minlength=self.rows)
         if counts.min() != counts.max() or not counts[0]:
             raise Unsupported("it treats the rows of a batch differently")
-        table = values.ravel()[np.argsort(row_of, axis=None, kind="stable")].reshape(self.rows, -1)
-        if not np.array_equal(table, np.broadcast_to(table[0], table.shape), equal_nan=True):
-            raise Unsupported("it treats the rows of a batch differently")
-        share: Array = table[0]
-        return share
+        return _shared(
+            values.ravel()[np.argsort(row_of, axis=None, kind="stable")].reshape(self.rows, -1)
+        )
 
     def _fresh(self, weight: Any, bias: Array, row_of: Array) -> Signal:
         """Return a signal with a map that has one output for each of a row's entries, in order."""
@@ -102,6 +128,8 @@ class Signal:
 
     def spread(self, shape: Sequence[int] | None = None) -> Signal:
         """Broadcast to a shape, with one output of the map for each entry."""
+        if tuple(shape or self.shape) == self.shape and self._is_in_order():
+            return self
         check_size(*(shape or ()))
         row_of, outputs = np.divmod(np.broadcast_to(self.layout, shape or self.shape), self.width)
         chosen = self._by_row(outputs, row_of)
@@ -122,14 +150,22 @@ class Signal:
     def scaled(self, factor: Any, shift: Any) -> Signal:
         """Return factor * self + shift, for arrays that broadcast against it."""
         x = self.spread(np.broadcast_shapes(self.shape, np.shape(factor), np.shape(shift)))
-        a, b = (
-            x._by_row(np.broadcast_to(np.asarray(c, FLOAT64), x.shape), x.layout // x.width)
-            for c in (factor, shift)
-        )
+        tables = [np.broadcast_to(np.asarray(c, FLOAT64), x.shape) for c in (factor, shift)]
+        if x._is_in_order():
+            a, b = (_shared(table.reshape(x.rows, -1)) for table in tables)
+        else:
+            a, b = (x._by_row(table, x.layout // x.width) for table in tables)
+        if (a == 1).all():
+            return replace(x, bias=x.bias + b)
         weight = (
             x.weight.multiply(a[:, None]).tocsr() if is_sparse(x.weight) else x.weight * a[:, None]
         )
-        return replace(x, weight=weight, bias=a * x.bias + b)
+        far = x._is_far() and bool((np.abs(a) != 1).any())
+        return replace(x, weight=weight, bias=a * x.bias + b).widened(far)
+
+    def widened(self, needed: bool = True) -> Signal:
+        """Return a signal whose network is float64, if that is needed."""
+        return replace(self, needs_float64=True) if needed else self
 
     def _check_alongside(self, other: Signal) -> None:
         if other.layers is not self.layers:
@@ -140,7 +176,7 @@ class Signal:
         a, b = (x.spread(np.broadcast_shapes(self.shape, other.shape)) for x in (self, other))
         if not np.array_equal(a.layout, b.layout):
             raise Unsupported("it mixes the rows of a batch")
-        return replace(a, weight=a.weight + b.weight, bias=a.bias + b.bias)
+        return replace(a, weight=a.weight + b.weight, bias=a.bias + b.bias).widened(b.needs_float64)
 
     def joined(self, other: Signal, axis: int) -> Signal:
         from scipy import sparse
@@ -156,7 +192,8 @@ class Signal:
         ]
         weight = weight if any(map(is_sparse, parts)) else weight.toarray()
         bias = np.append(self.bias, other.bias)
-        return replace(self, weight=weight, bias=bias, layout=np.concatenate(layouts, axis))
+        both = replace(self, weight=weight, bias=bias, layout=np.concatenate(layouts, axis))
+        return both.widened(other.needs_float64)
 
     def _lines(self) -> tuple[Array, Array]:
         """Return the row of each line along the last axis, and one row's (lines, k) outputs."""
@@ -178,6 +215,8 @@ class Signal:
         return self._fresh(adding @ self.weight, adding @ self.bias, row_of)
 
     def _whole_rows(self) -> Signal:
+        if self.shape[-1] == self.width and self._is_in_order():
+            return self
         if len(self._lines()[1]) != 1:
             raise Unsupported("it acts on parts of a point separately")
         return self.spread()
@@ -190,12 +229,11 @@ class Signal:
         check_size(x.rows * matrix.shape[1])
         if not is_sparse(matrix) and x.weight.shape[1] > x.width:
             check_size(x.weight.shape[1] * matrix.shape[1] // 8)
-        far = is_sparse(x.weight) and np.abs(x.bias).max() > _FAR_OFFSET
-        row_of = np.repeat(x.layout[..., :1] // x.width, matrix.shape[1], axis=-1)
-        wide = matrix.T.astype(FLOAT64)
-        weight = wide @ x.weight
-        result = x._fresh(weight.tocsr() if is_sparse(weight) else weight, wide @ x.bias, row_of)
-        return replace(result, needs_float64=x.needs_float64 or bool(far))
+        layout = x.layout[..., :1] // x.width * matrix.shape[1] + np.arange(matrix.shape[1])
+        wide = matrix.T.astype(FLOAT64, copy=False)
+        weight = wide if _is_eye(x.weight) else wide @ x.weight
+        weight = weight.tocsr() if is_sparse(weight) else weight
+        return replace(x, weight=weight, bias=wide @ x.bias, layout=layout).widened(x._is_far())
 
     def activated(self, activation: str) -> Signal:
         """Softmax acts along the last axis."""
@@ -203,34 +241,48 @@ class Signal:
         layers = Layers(x.layers, x.weight, x.bias, activation)
         return replace(x, layers=layers, weight=_eye(x.width), bias=np.zeros(x.width))
 
+    def _ramps(self, signs: Any, shifts: Any, slopes: Any) -> Signal:
+        """Return the sum of slopes * relu(signs * self + shifts), along their last axis."""
+        ramps = self.moved(self.layout[..., None]).scaled(signs, shifts).activated("relu")
+        return ramps.scaled(slopes, 0).summed()
+
     def leaky(self, slope: Array) -> Signal:
         """Return z above 0 and slope * z below, which takes two ReLUs unless the slope is 0.01."""
         if np.allclose(slope, 0.01, rtol=1e-7, atol=0):
             return self.activated("leaky_relu")
-        column = self.moved(self.layout[..., None])
-        both = column.joined(column.scaled(-1, 0), -1).activated("relu")
-        return both.scaled(np.stack(np.broadcast_arrays(1, -slope), axis=-1), 0).summed()
+        return self._ramps([1, -1], 0, np.stack(np.broadcast_arrays(1, -slope), axis=-1))
 
     def clipped(self, low: float, high: float) -> Signal:
         """Bounds past 1e30 stand for none, as some exporters write them."""
         if not low < high:
             raise Unsupported("its bounds are reversed")
+        # Adding a distant bound and taking it off again would lose the digits of small values.
+        if low < -_FAR_OFFSET and high > _FAR_OFFSET:
+            ramps = [(1, 0, 1), (-1, 0, -1), (-1, low, 1), (1, -high, -1)]
+            ramps = [ramp for ramp in ramps if abs(ramp[1]) <= 1e30]
+            return self._ramps(*np.transpose(ramps)) if len(ramps) > 2 else self
+        if low < -_FAR_OFFSET:
+            return self.scaled(-1, 0).clipped(-high, -low).scaled(-1, 0)
         if high > 1e30:
-            return self if low < -1e30 else self.scaled(1, -low).activated("relu").scaled(1, low)
-        if low < -1e30:
-            return self.scaled(-1, high).activated("relu").scaled(-1, high)
+            return self.scaled(1, -low).activated("relu").scaled(1, low)
         unit = self.scaled(1 / (high - low), -low / (high - low)).activated("clip01")
-        return replace(
-            unit.scaled(high - low, low), needs_float64=unit.needs_float64 or -low > _FAR_OFFSET
-        )
+        return unit.scaled(high - low, low)
+
+    def _check_row_order(self) -> None:
+        """The rows must follow each other, or lie along one axis."""
+        if self._is_in_order():
+            return
+        row_of = self.layout // self.width
+        if (np.diff(row_of.ravel()) < 0).any() and not any(
+            (row_of == index).all() for index in np.indices(self.shape, sparse=True)
+        ):
+            raise Unsupported("the output has the rows of a batch in another order")
 
     def network(self, dtype: np.dtype[Any], *, scalar: bool) -> Network:
+        self._check_row_order()
         x, dtype = self.spread(), FLOAT64 if self.needs_float64 else dtype
-        unchanged = (
-            x.weight.shape == (x.width, x.width) and is_sparse(x.weight) and not x.bias.any()
-        )
         last = Layers(x.layers, x.weight, x.bias, "identity")
-        link = x.layers if x.layers and unchanged and not (x.weight != _eye(x.width)).nnz else last
+        link = x.layers if x.layers and _is_eye(x.weight) and not x.bias.any() else last
         layers = []
         while True:
             layers.append(Dense(link.weight, link.bias, link.activation, dtype=dtype))
