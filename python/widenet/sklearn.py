@@ -1,5 +1,6 @@
 """scikit-learn estimators over `wn.fit`."""
 
+import numbers
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from .construct.fit import fit
 from .core.arguments import Array
 from .core.extras import require
+from .core.layers import as_dense
 
 _base = require("sklearn.base", "sklearn")
 _validation = require("sklearn.utils.validation", "sklearn")
@@ -30,16 +32,18 @@ class _Wide(_base.BaseEstimator):  # type: ignore[misc,name-defined]
         state = self.random_state
         seed = (
             state
-            if isinstance(state, int)
+            if isinstance(state, numbers.Integral)
             else _validation.check_random_state(state).randint(2**31)
         )
+        if isinstance(sample_weight, numbers.Real):
+            sample_weight = np.full(len(X), sample_weight)
         self.approximation_ = fit(
             X,
             targets,
             width=self.width,
             activation=self.activation,
             sample_weight=sample_weight,
-            seed=seed,
+            seed=int(seed),
         )
         return self
 
@@ -62,7 +66,7 @@ class WideRegressor(_base.RegressorMixin, _Wide):  # type: ignore[misc,name-defi
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = _validation.validate_data(self, X, y, multi_output=True, y_numeric=True)
-        return self._fit(X, y, sample_weight)
+        return self._fit(X, as_dense(y), sample_weight)
 
     def predict(self, X: Any) -> Array:
         return self._values(X)
@@ -83,7 +87,7 @@ class WideClassifier(_base.ClassifierMixin, _Wide):  # type: ignore[misc,name-de
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = _validation.validate_data(self, X, y, multi_output=True)
         require("sklearn.utils.multiclass", "sklearn").check_classification_targets(y)
-        columns = y.reshape(len(y), -1).T
+        columns = as_dense(y).reshape(len(X), -1).T
         self._classes = [np.unique(column) for column in columns]
         self.classes_ = self._classes[0] if len(columns) == 1 else self._classes
         indicators = [

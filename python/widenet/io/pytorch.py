@@ -10,7 +10,7 @@ from ..core.arguments import FLOAT32, FLOAT64, positive_integer
 from ..core.extras import require
 from ..core.layers import is_sparse
 from ..core.network import Network
-from .graphs import Follower, Operation
+from .graphs import Follower, Operation, Unknown
 from .operators import OPERATORS
 from .signals import Signal, Unsupported
 
@@ -19,9 +19,14 @@ _ROWS = 3
 _SAME = {
     "relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "sin": "Sin", "exp": "Exp", "erf": "Erf",
     "log": "Log", "abs": "Abs", "neg": "Neg", "add": "Add", "sub": "Sub", "mul": "Mul",
-    "truediv": "Div", "div": "Div", "pow": "Pow", "matmul": "MatMul", "mm": "MatMul",
+    "pow": "Pow", "matmul": "MatMul", "mm": "MatMul",
     "sqrt": "Sqrt", "t": "Transpose", "identity": "Identity", "contiguous": "Identity",
     "clone": "Identity", "float": "Identity", "double": "Identity",
+}  # fmt: skip
+# These may give a tensor that shares memory with their first argument.
+_VIEWS = {
+    "view", "reshape", "flatten", "squeeze", "unsqueeze", "getitem", "getattr", "t", "identity",
+    "contiguous", "float", "double", "dropout",
 }  # fmt: skip
 
 
@@ -75,15 +80,14 @@ def from_torch(module: Any, *, n_inputs: int | None = None) -> Network:
     torch = require("torch", "torch")
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"module must be a torch.nn.Module, not a {type(module).__name__}")
-    root = torch.nn.Sequential(copy.deepcopy(module).cpu().eval())
-    wide = any(tensor.dtype == torch.float64 for tensor in root.parameters())
-    root.double()
+    tensors = list(module.parameters()) or list(module.buffers())
+    wide = any(tensor.dtype == torch.float64 for tensor in tensors)
+    root = torch.nn.Sequential(_plain_copy(torch, module))
 
     class Tracer(torch.fx.Tracer):  # type: ignore[name-defined,misc]
         def is_leaf_module(self, part: Any, name: str) -> bool:
-            return type(
-                part
-            ).__module__ == f"{__package__}.torch_modules" or super().is_leaf_module(part, name)
+            ours = type(part).__module__ == f"{__package__}.torch_modules"
+            return "forward" not in vars(part) and (ours or super().is_leaf_module(part, name))
 
     try:
         graph = Tracer().trace(root)
@@ -92,6 +96,9 @@ def from_torch(module: Any, *, n_inputs: int | None = None) -> Network:
     called = [root.get_submodule(node.target) for node in graph.nodes if node.op == "call_module"]
     if hooked := [part for part in called if part._forward_hooks or part._forward_pre_hooks]:
         raise ValueError(f"{hooked[0]} has a hook, which tracing cannot see")
+    registry = torch.nn.modules.module
+    if registry._global_forward_hooks or registry._global_forward_pre_hooks:
+        raise ValueError("a hook is registered for all modules, which tracing cannot see")
     sizes = [
         part.in_features for part in [*called, *root.modules()] if hasattr(part, "in_features")
     ]
@@ -102,18 +109,79 @@ def from_torch(module: Any, *, n_inputs: int | None = None) -> Network:
     d = positive_integer(sizes[0] if n_inputs is None else n_inputs, "n_inputs")
     signal = _Translator(torch, root, d).read(graph)
 
-    # Writes through an alias are invisible to tracing, so the result is checked.
-    X = np.random.default_rng(0).normal(size=(48, d)) * np.repeat([0.1, 1, 10], 16)[:, None]
-    with torch.no_grad():
-        expected = root(torch.tensor(X)).numpy().reshape(len(X), -1)
-    found, finite = signal.network(FLOAT64, scalar=False)(X), np.isfinite(expected)
-    if not np.allclose(
+    network = signal.network(FLOAT64, scalar=len(signal.shape) == 1)
+    _check_results(torch, root, network)
+    return network if wide or signal.needs_float64 else network.astype(FLOAT32)
+
+
+def _plain_copy(torch: Any, module: Any) -> Any:
+    """Return a float64 copy in evaluation mode, with any computed weights as plain tensors."""
+    from torch.nn.utils.prune import BasePruningMethod
+    from torch.nn.utils.spectral_norm import SpectralNorm
+    from torch.nn.utils.weight_norm import WeightNorm
+
+    lazy = torch.nn.parameter.is_lazy
+    if any(lazy(tensor) or tensor.is_meta for tensor in (*module.parameters(), *module.buffers())):
+        raise ValueError("the module has weights with no values: they are lazy, or on no device")
+    # deepcopy refuses tensors that were computed, and .cpu() passes over unregistered ones.
+    loose = {
+        id(value): value.detach().cpu().clone()
+        for part in module.modules()
+        for value in vars(part).values()
+        if torch.is_tensor(value)
+    }
+    twin = copy.deepcopy(module, loose).cpu().double()
+    twin.eval()
+    parametrize = torch.nn.utils.parametrize
+    for part in list(twin.modules()):
+        for key, hook in list(part._forward_pre_hooks.items()):
+            if isinstance(hook, (WeightNorm, SpectralNorm, BasePruningMethod)):
+                hook(part, ())
+                del part._forward_pre_hooks[key]
+        if parametrize.is_parametrized(part):
+            # remove_parametrizations would change a class that the original shares.
+            weights = {name: getattr(part, name).detach() for name in part.parametrizations}
+            part.__class__ = parametrize.type_before_parametrizations(part)
+            del part.parametrizations
+            for name, weight in weights.items():
+                part.register_buffer(name, weight)
+    return twin
+
+
+def _check_results(torch: Any, root: Any, network: Network) -> None:
+    """Compare with the module, since tracing misses some things, such as += on an alias."""
+
+    class InFloat64(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        """Widens the tensors that .double() cannot reach, and those that `forward` makes."""
+
+        def __torch_function__(self, f: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if f is torch.Tensor.float:
+                return args[0].double()
+            args, kwargs = torch.fx.node.map_aggregate((args, kwargs or {}), widened)
+            return widened(f(*args, **kwargs))
+
+    def widened(value: Any) -> Any:
+        return value.double() if torch.is_tensor(value) and value.is_floating_point() else value
+
+    scales = np.repeat([0.1, 1, 10], 16)[:, None]
+    X = np.random.default_rng(0).normal(size=(len(scales), network.n_inputs)) * scales
+    # Small batches keep a wide layer's values in the cache.
+    with torch.no_grad(), InFloat64():
+        parts = [root(torch.tensor(part)).reshape(len(part), -1) for part in np.split(X, 12)]
+    expected, found = torch.cat(parts).numpy(), network(X).reshape(len(X), -1)
+    finite = np.isfinite(expected)
+    if found.shape != expected.shape or not np.allclose(
         found[finite], expected[finite], 1e-6, 1e-6 * np.median(np.abs(expected[finite])) + 1e-8
     ):
         raise ValueError(
-            "the module does something that tracing cannot see, such as += on an alias"
+            "the module does something that tracing cannot see, such as += on an alias, or "
+            "depends on the size of the batch"
         )
-    return signal.network(FLOAT64 if wide else FLOAT32, scalar=len(signal.shape) == 1)
+
+
+def _divide(a: Any, b: Any) -> Any:
+    """Unlike ONNX, torch gives a fraction for two integers."""
+    return OPERATORS["Div"](a if isinstance(a, Signal) else np.asarray(a, FLOAT64), b)
 
 
 def _softplus(x: Signal, beta: Any = 1, threshold: Any = 20) -> Signal:
@@ -145,6 +213,8 @@ def _dropout(x: Any, p: Any = 0, training: Any = True, inplace: Any = False) -> 
 
 _TORCH: dict[str, Any] = {
     "linear": _linear,
+    "div": _divide,
+    "truediv": _divide,
     "silu": lambda x: x.activated("silu"),
     "square": lambda x: x.activated("square"),
     "named": lambda x, name: x.activated(name),
@@ -175,11 +245,16 @@ class _Translator:
         self._torch, self._root, self._d = torch, root, d
         self._follower = Follower({}, OPERATORS | _TORCH)
         self._names: dict[Any, str] = {}
+        # The node whose memory each view shares, and the views that a write has outdated.
+        self._bases: dict[Any, Any] = {}
+        self._outdated: set[Any] = set()
 
     def _name(self, value: Any) -> str:
         if isinstance(value, self._torch.fx.Node):
-            return self._names[value]
-        if isinstance(value, self._torch.Tensor):
+            if value not in self._outdated:
+                return self._names[value]
+            value = Unknown(frozenset({"a write in place to another view of a tensor"}))
+        elif isinstance(value, self._torch.Tensor):
             value = value.detach().numpy()
         elif isinstance(value, tuple | list) and any(
             isinstance(v, self._torch.fx.Node) for v in value
@@ -202,7 +277,7 @@ class _Translator:
         (result,) = node.args
         if not isinstance(result, self._torch.fx.Node):
             raise ValueError("the module must return one tensor")
-        return self._follower.signal(self._names[result])
+        return self._follower.signal(self._name(result))
 
     def _call(self, node: Any) -> None:
         arguments, options = list(node.args), dict(node.kwargs)
@@ -215,16 +290,35 @@ class _Translator:
             name = getattr(node.target, "__name__", node.target)
             in_place = options.pop("inplace", False) or name.endswith("_")
             name = name.removesuffix("_")
+        in_place = in_place and name != "dropout"  # Outside training it writes nothing.
         if name == "cat":
             arguments, options = (
                 list(arguments[0]),
                 {"dim": arguments[1]} if arguments[1:] else options,
             )
         inputs = [self._name(value) for value in arguments]
+        measures = name == "size" or (name == "getattr" and arguments[1] == "shape")
+        if measures:  # A write leaves the shape as it was.
+            inputs[0] = self._names[arguments[0]]
+        options = self._torch.fx.node.map_arg(
+            options, lambda value: self._follower.values[self._name(value)]
+        )
         self._follower.follow(Operation(_SAME.get(name, name), inputs, node.name, options))
         self._names[node] = node.name
-        if in_place:
-            self._names[node.args[0]] = node.name
+        if (in_place or name in _VIEWS) and not measures and node.all_input_nodes:
+            source = node.all_input_nodes[0]
+            base = self._bases[node] = self._bases.setdefault(source, source)
+            if in_place:
+                self._write(source, node, base)
+
+    def _write(self, target: Any, result: Any, base: Any) -> None:
+        """Give the result to every name for the target. Its other views can no longer be read."""
+        before = self._names[target]
+        for view in [view for view, owner in self._bases.items() if owner is base]:
+            if self._names[view] == before:
+                self._names[view] = result.name
+            elif view is not result:
+                self._outdated.add(view)
 
     def _module(self, part: Any) -> tuple[str, list[Any], dict[str, Any]]:
         """Return the function that a module is, with its further arguments."""
@@ -240,12 +334,14 @@ class _Translator:
                 [sparse.csr_array(entries, (len(part.bias), part.in_features)), part.bias],
                 {},
             )
-        if name == "BatchNorm1d" and part.track_running_stats:
+        if name in ("Dropout", "AlphaDropout"):
+            return "dropout", [part.p, part.training and part.p > 0], {}
+        if name == "BatchNorm1d" and part.running_mean is not None:
             affine = [part.weight, part.bias] if part.affine else [1, 0]
             return (
                 "BatchNormalization",
                 [*affine, part.running_mean, part.running_var],
-                {"epsilon": part.eps},
+                {"epsilon": part.eps, "training_mode": part.training},
             )
         function, *attributes = _MODULES.get(
             name, [name.lower() if name.lower() in {*_SAME, "silu"} else name]
@@ -255,8 +351,6 @@ class _Translator:
 
 _MODULES = {
     "Activation": ["named", "name"],
-    "Dropout": ["identity"],
-    "AlphaDropout": ["identity"],
     "Flatten": ["flatten", "start_dim", "end_dim"],
     "GELU": ["gelu", "approximate"],
     "Hardtanh": ["hardtanh", "min_val", "max_val"],

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from ..core.arguments import FLOAT64
 from ..core.extras import require
 from ..core.network import Network
@@ -21,8 +19,8 @@ def from_sklearn(mlp: Any) -> Network:
         raise TypeError(
             f"expected an MLPRegressor or an MLPClassifier, not a {type(model).__name__}"
         )
-    check_is_fitted = require("sklearn.utils.validation", "sklearn").check_is_fitted
-    check_is_fitted(model)
+    _check_not_overridden(model)
+    require("sklearn.utils.validation", "sklearn").check_is_fitted(model)
     x = Signal.input([1, len(model.coefs_[0])], 0)
     for scaler in scalers:
         x = _scaled(x, scaler)
@@ -41,9 +39,17 @@ def from_sklearn(mlp: Any) -> Network:
     )
 
 
+def _check_not_overridden(estimator: Any) -> None:
+    for name in "predict", "predict_proba", "transform", "_forward_pass_fast":
+        owner = next((kind for kind in type(estimator).__mro__ if name in vars(kind)), None)
+        if name in vars(estimator) or (owner and not owner.__module__.startswith("sklearn.")):
+            raise ValueError(f"{type(estimator).__name__} has its own {name}, which cannot be read")
+
+
 def _steps(estimator: Any) -> list[Any]:
     if not isinstance(estimator, require("sklearn.pipeline", "sklearn").Pipeline):
         return [estimator]
+    _check_not_overridden(estimator)
     return [
         part
         for _, step in estimator.steps
@@ -57,10 +63,12 @@ def _scaled(x: Signal, scaler: Any) -> Signal:
     kinds = known.StandardScaler, known.MinMaxScaler, known.MaxAbsScaler, known.RobustScaler
     if type(scaler) not in kinds or getattr(scaler, "clip", False):
         raise ValueError(f"{scaler} is not supported: only scalers that neither bend nor clip are")
+    require("sklearn.utils.validation", "sklearn").check_is_fitted(scaler)
     if type(scaler) is known.MinMaxScaler:
         return x.scaled(scaler.scale_, scaler.min_)
-    centre = (
-        scaler.mean_ if getattr(scaler, "with_mean", False) else getattr(scaler, "center_", None)
-    )
-    x = x if centre is None else x.scaled(1, np.negative(centre))
-    return x if scaler.scale_ is None else x.scaled(1 / scaler.scale_, 0)
+    options = scaler.get_params()
+    if options.get("with_mean") or options.get("with_centering"):
+        x = x.scaled(1, -(scaler.mean_ if "with_mean" in options else scaler.center_))
+    if options.get("with_std", options.get("with_scaling", True)):
+        x = x.scaled(1 / scaler.scale_.astype(FLOAT64), 0)
+    return x

@@ -1,0 +1,139 @@
+"""Corners of PyTorch and scikit-learn where a model could be misread as a different network."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from sklearn import preprocessing
+from sklearn.exceptions import NotFittedError
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
+from torch import nn
+from torch.nn import functional
+from torch.nn.utils import parametrizations, prune
+
+import widenet as wn
+from widenet.sklearn import WideClassifier, WideRegressor
+
+X = np.random.default_rng(0).normal(size=(20, 4)) * np.repeat([1, 1e5], 10)[:, None]
+
+
+class Around(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.layer, self.plain = function, nn.Linear(4, 4), torch.randn(4, 4)
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+class Capped(nn.Linear):
+    def forward(self, x):
+        return super().forward(x).clamp(-999, 999)
+
+
+def patched():
+    layer = nn.Sequential(nn.Linear(4, 4), nn.ReLU())
+    layer[1].forward = lambda x: x.clamp(0, 999)
+    return layer
+
+
+def old_weight_norm():
+    with warnings.catch_warnings(action="ignore"):
+        layer = nn.utils.weight_norm(nn.Linear(4, 4))
+    layer.weight_g.data *= 2  # As an optimiser's step does, this leaves `weight` out of date.
+    return layer
+
+
+MODULES = {
+    "parametrised subclass": lambda: parametrizations.weight_norm(Capped(4, 4)),
+    "parametrised": lambda: parametrizations.spectral_norm(nn.Linear(4, 4)),
+    "weight_norm hook": old_weight_norm,
+    "spectral_norm hook": lambda: nn.utils.spectral_norm(nn.Linear(4, 4)),
+    "pruned": lambda: prune.l1_unstructured(nn.Linear(4, 4), "weight", 0.5),
+    "replaced forward": patched,
+    "float": lambda: Around(lambda m, x: m.layer(x.float())),
+    "plain tensor": lambda: Around(lambda m, x: m.layer(x @ m.plain)),
+    "keyword": lambda: Around(lambda m, x: functional.linear(x, m.plain, bias=m.layer.bias)),
+    "ratio of sizes": lambda: Around(lambda m, x: m.layer(x) * (x.size(1) / 8)),
+    "size after a write": lambda: Around(
+        lambda m, x: (y := m.layer(x)).view(-1, 2, 2).relu_().view(y.size(0), y.shape[1])
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_the_result_is_the_modules(name):
+    torch.manual_seed(0)
+    network = wn.from_torch(module := MODULES[name]())
+    expected = module.eval()(torch.tensor(X).float()).detach().numpy()
+    for rows in slice(10), slice(10, None):
+        atol = 2e-5 * np.abs(expected[rows]).max()
+        np.testing.assert_allclose(network(X[rows]), expected[rows], atol=atol)
+
+
+def writes_to_a_view(module, x):
+    y = module.layer(x)
+    y[:, :2].clamp_(-999, 999)
+    return y
+
+
+class AlwaysDrops(nn.Sequential):
+    def train(self, mode=True):
+        return self
+
+
+def test_what_tracing_would_miss_is_refused():
+    cases = [
+        (Around(writes_to_a_view), "another view"),
+        (AlwaysDrops(nn.Linear(4, 4), nn.Dropout(1e-6)), "training mode"),
+        (AlwaysDrops(nn.Linear(4, 4), nn.BatchNorm1d(4)), "training mode"),
+        (Around(lambda m, x: m.layer(x) / x.size(0)), "size of the batch"),
+        (nn.LazyLinear(4), "no values"),
+        (nn.Linear(4, 4, device="meta"), "no values"),
+    ]
+    for module, message in cases:
+        with pytest.raises(ValueError, match=message):
+            wn.from_torch(module)
+    hook = nn.modules.module.register_module_forward_hook(
+        lambda part, inputs, y: y.clamp(-999, 999) if type(part) is nn.Linear else y
+    )
+    with hook, pytest.raises(ValueError, match="hook"):
+        wn.from_torch(nn.Linear(4, 4))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_scikit_learn_models_are_read_as_they_predict():
+    class Positive(MLPRegressor):
+        def predict(self, X):
+            return np.maximum(super().predict(X), 0)
+
+    class Doubled(Pipeline):
+        def predict(self, X):
+            return 2 * super().predict(X)
+
+    points, y = X[:10] + 3, np.abs(X[:10, 0])
+    mlp = MLPRegressor(hidden_layer_sizes=3, max_iter=2, random_state=0).fit(points, y)
+    for model in Positive(max_iter=2).fit(points, y), Doubled([("mlp", mlp)]):
+        with pytest.raises(ValueError, match="its own predict"):
+            wn.from_sklearn(model)
+    with pytest.raises(NotFittedError):
+        wn.from_sklearn(make_pipeline(preprocessing.StandardScaler(), mlp))
+    for scaler in (
+        preprocessing.StandardScaler().fit(points).set_params(with_std=False),
+        preprocessing.RobustScaler().fit(points).set_params(with_centering=False),
+        preprocessing.MaxAbsScaler().fit(points.astype(np.float32)),
+    ):
+        model = make_pipeline(scaler, mlp)
+        np.testing.assert_allclose(wn.from_sklearn(model)(points), model.predict(points), 1e-12)
+
+
+def test_estimators_take_what_scikit_learn_allows():
+    points, labels = X[:10], X[:10, :2] > 0
+    expected = WideRegressor(4, random_state=3).fit(points, points[:, 0]).predict(points)
+    found = WideRegressor(4, random_state=np.int64(3)).fit(points, points[:, 0], sample_weight=1.0)
+    np.testing.assert_allclose(found.predict(points), expected)
+    dense, packed = (WideClassifier(4).fit(points, y) for y in (labels, sparse.csr_array(labels)))
+    assert np.array_equal(packed.predict(points), dense.predict(points))
