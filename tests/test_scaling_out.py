@@ -1,6 +1,6 @@
 import os
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import dask.array as da
 import numpy as np
@@ -16,17 +16,18 @@ Y = np.sin(4 * X[:, 0]) * X[:, 1]
 
 @pytest.fixture
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         yield client
 
 
 @pytest.mark.parametrize("scalar", [True, False])
 @pytest.mark.parametrize(
-    ("shape", "chunks"), [((99, 2), (40, 1)), ((9, 5, 2), 4), ((99,), 40), ((2,), 1), ((9, 1), 4)]
+    ("shape", "chunks"),
+    [((99, 2), (40, 1)), ((9, 5, 2), 4), ((99,), 40), ((2,), 1), ((9, 1), 4), ((), ())],
 )
 def test_a_dask_array_gives_a_lazy_one(shape, chunks, scalar):
-    d = 2 if shape[-1] == 2 else 1
+    d = 2 if shape[-1:] == (2,) else 1
     network = wn.Network(random_network((d, 9, 1 if scalar else 3)).layers, scalar=scalar)
     points = np.resize(X, shape)
     for model in network, wn.Approximation(network, [(0, 1)] * d, 1, "measured"):
@@ -39,6 +40,24 @@ def test_a_dask_array_gives_a_lazy_one(shape, chunks, scalar):
         outside.compute()
     with pytest.raises(ValueError, match="shape"):
         network(da.ones((5, 7)))
+
+
+class Frame:
+    """The protocol by which Dask's data frames, which need pyarrow, become arrays."""
+
+    def __init__(self, array):
+        self.ndim, self._array = array.ndim, da.from_array(array, 70)
+
+    def to_dask_array(self):
+        return self._array[self._array.reshape(len(self._array), -1)[:, 0] >= 0]
+
+
+def test_unknown_sizes_and_frames_stay_lazy():
+    network, lazy = random_network((2, 9, 3)), da.from_array(X[:200], (70, 1))
+    for points in Frame(X[:200]), lazy[:, da.ones(2, dtype=bool, chunks=1)]:
+        assert np.array_equal(network(points).compute(), network(X[:200]))
+    with pytest.raises(ValueError, match="one chunk"):
+        network(lazy[:, da.arange(2, chunks=1) > 0]).compute()
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int16", ">f8"])
@@ -96,7 +115,7 @@ def test_workers_sample_the_target(client):
 
     expected = wn.approximate(f, (0, 3), 1e-2, max_calls=300)
     with ThreadPoolExecutor(2) as pool:
-        for workers, target in (2, away), (client.map, away), (pool.map, f):
+        for workers, target in (2, away), (client.map, away), (pool.map, f), (pool, f):
             model = wn.approximate(target, (0, 3), 1e-2, max_calls=300, workers=workers)
             assert (model.calls, model.error, model(1)) == (
                 expected.calls,
@@ -108,3 +127,40 @@ def test_workers_sample_the_target(client):
         wn.towers(lambda x: x + np.inf, (0, 3), cells=5, workers=2)
     with pytest.raises(ValueError, match="workers"):
         wn.towers(f, (0, 3), cells=5, workers=0)
+
+
+def test_maps_that_reorder_or_lose_results():
+    def backwards(task, pieces):
+        return map(task, pieces[::-1])
+
+    model = wn.towers(np.sin, (0, 3), cells=5, workers=backwards)
+    assert model(0.3) == np.sin(0.3)
+    with pytest.raises(ValueError, match="must act like map"):
+        wn.towers(np.sin, (0, 3), cells=5, workers=lambda task, pieces: map(task, pieces[1:]))
+
+
+def test_a_failure_cancels_the_other_futures():
+    futures = []
+
+    def first_fails(task, pieces):
+        futures.extend(Future() for _ in pieces)
+        futures[0].set_exception(KeyError("lost"))
+        return futures
+
+    with pytest.raises(KeyError, match="lost"):
+        wn.towers(np.sin, (0, 3), cells=5, workers=first_fails)
+    assert len(futures) > 1 and all(future.cancelled() for future in futures[1:])
+
+
+class Diverged(Exception):
+    def __init__(self, solver, step):
+        super().__init__(f"{solver} at step {step}")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_an_exception_that_does_not_unpickle_keeps_its_message():
+    def f(x):
+        raise Diverged("Newton", 7)
+
+    with pytest.raises(RuntimeError, match="f raised Diverged: Newton at step 7"):
+        wn.towers(f, (0, 3), cells=5, workers=2)

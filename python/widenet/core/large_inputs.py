@@ -1,5 +1,6 @@
 """Input that should not be held in memory at once: Dask arrays, and files mapped into memory."""
 
+import math
 import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,17 +14,21 @@ _PIECE_VALUES = 2**20
 
 
 def is_dask(value: Any) -> bool:
-    return type(value).__module__.startswith("dask.array")
+    """Whether this is a Dask array, data frame or series."""
+    kind = type(value)
+    return kind.__module__.startswith("dask.array") or hasattr(kind, "to_dask_array")
 
 
 def lazily(
     function: Callable[[Any], Any], X: Any, d: int, tail: tuple[int, ...], dtype: Any
 ) -> Any:
     """Apply `function` to each chunk of a Dask array. A point's result has shape `tail`."""
+    array = require("dask.array", "dask")
+    X = array.asanyarray(X)
     real_array(X._meta, "X")
     if d == 1 and X.ndim <= 1:
         X = X[..., None]
-    if not X.ndim or X.shape[-1] != d:
+    if not X.ndim or not (X.shape[-1] == d or math.isnan(X.shape[-1])):
         raise ValueError(f"X has shape {X.shape}, but the network takes points of shape (..., {d})")
     # As a task of its own, the network goes to each worker once, and is never hashed.
     shared = require("dask", "dask").delayed(
@@ -31,15 +36,19 @@ def lazily(
     )
     batch = tuple(range(X.ndim - 1))
     sizes = dict(enumerate(tail, X.ndim))
-    points = X.rechunk({X.ndim - 1: -1}), (*batch, X.ndim - 1)
+    points = X, (*batch, X.ndim - 1)
     meta = np.empty((0,) * (len(batch) + len(tail)), dtype)
     options = {"new_axes": sizes, "concatenate": True, "meta": meta, "token": "widenet"}
-    blockwise = require("dask.array", "dask").blockwise
-    return blockwise(_call, (*batch, *sizes), shared, None, *points, **options)
+    return array.blockwise(_call, (*batch, *sizes), shared, None, *points, **options)
 
 
 def _call(function: Callable[[Any], Any], block: Any) -> Any:
-    return function(block)
+    try:
+        # With one input, a lone point would be taken for a flat array of points.
+        return function(block) if block.ndim > 1 else np.asarray(function(block[None])[0])
+    except ValueError as error:
+        error.add_note("Shapes and positions are those of one chunk of the Dask array.")
+        raise
 
 
 def pieces(X: Any, out: Any, d: int) -> Iterator[tuple[Any, Any]]:
