@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pickle
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -65,6 +66,16 @@ def test_files_of_format_1_still_open():
 def test_a_grid_is_saved_compactly(tmp_path):
     wn.save(wn.towers(np.hypot, [(0, 1)] * 2, cells=300), path := tmp_path / "grid.npz")
     assert path.stat().st_size < 8 * 300**2 + 3000 and np.load(path)["values"].shape == (300**2, 1)
+
+
+def test_files_hold_one_layer_in_memory_at_a_time(tmp_path):
+    network, path = random_network((200,) * 11), tmp_path / "model"
+    for job in (lambda: wn.save(network, path)), (lambda: wn.load(path)):
+        tracemalloc.start()
+        job()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < path.stat().st_size / 4
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path):

@@ -1,12 +1,13 @@
 """widenet's own files. docs/interoperation.md describes the format."""
 
 import dataclasses
+import io
 import json
 import math
 import os
 import tokenize
 import zipfile
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -46,25 +47,42 @@ def save(model: Network | Approximation, path: FilePath) -> None:
     network = as_network(model)
     header: dict[str, Any] = {"version": VERSION, "scalar": network.scalar}
     header["claim"] = model._claim() if isinstance(model, Approximation) else None
-    arrays: dict[str, Any] = {}
     if isinstance(network, StructuredNetwork):
-        form: Any = network._form
-        header["form"] = next(name for name, kind in _FORMS.items() if type(form) is kind)
-        arrays = {
-            field.name: np.asarray(getattr(form, field.name)) for field in dataclasses.fields(form)
-        }
+        header["form"] = next(name for name, kind in _FORMS.items() if type(network._form) is kind)
     else:
-        header["form"], header["layers"] = "layers", []
-        for index, layer in enumerate(network.layers):
-            weight, arrays[f"{index}.bias"], activation = layer._arguments()
-            header["layers"].append({"activation": activation, "inputs": layer.shape[1]})
-            if is_sparse(weight):
-                arrays |= {f"{index}.{part}": getattr(weight, part) for part in _SPARSE_PARTS}
-            else:
-                arrays[f"{index}.weight"] = weight
-    with replacing(path) as file:
-        first: dict[str, Any] = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
-        np.savez(file, **first, **arrays)
+        header["form"] = "layers"
+        header["layers"] = [
+            {"activation": layer.activation, "inputs": layer.shape[1]} for layer in network.layers
+        ]
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        _write(archive, _HEADER, np.frombuffer(json.dumps(header).encode(), np.uint8))
+        if isinstance(network, StructuredNetwork):
+            form: Any = network._form
+            for field in dataclasses.fields(form):
+                _write(archive, field.name, getattr(form, field.name))
+        else:
+            for index, layer in enumerate(network.layers):
+                _write_layer(archive, index, layer)
+
+
+def _write_layer(archive: zipfile.ZipFile, index: int, layer: Dense) -> None:
+    weight, bias, _ = layer._arguments()
+    _write(archive, f"{index}.bias", bias)
+    if is_sparse(weight):
+        for part in _SPARSE_PARTS:
+            _write(archive, f"{index}.{part}", getattr(weight, part))
+    else:
+        _write(archive, f"{index}.weight", weight)
+
+
+def _write(archive: zipfile.ZipFile, name: str, values: Any) -> None:
+    """Add a member as np.savez does, but without its copy of the data."""
+    array = np.asarray(values, order="C")
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+        np.lib.format.write_array_header_1_0(
+            member, np.lib.format.header_data_from_array_1_0(array)
+        )
+        member.write(array.ravel().data)
 
 
 def load(path: FilePath) -> Any:
@@ -82,41 +100,46 @@ def load(path: FilePath) -> Any:
         try:
             if not zipfile.is_zipfile(file):
                 raise _Unreadable("is truncated or corrupt: the end of the archive is missing")
-            return _model(_arrays(file))
+            with zipfile.ZipFile(file) as archive:
+                return _model(_Members(archive, os.fstat(file.fileno()).st_size))
         except _Unreadable as error:
             raise ValueError(f"{name} {error}") from None
         except _DAMAGE as error:
             raise ValueError(f"{name} is corrupt: {error!r:.300}") from error
 
 
-def _arrays(file: BinaryIO) -> dict[str, Array]:
-    """Read every member, and never allocate more than the file's own size."""
-    arrays, room = {}, os.fstat(file.fileno()).st_size
-    with zipfile.ZipFile(file) as archive:
-        for member in archive.infolist():
-            room -= member.file_size
-            if room < 0 or member.compress_type != zipfile.ZIP_STORED:
-                raise ValueError(f"{member.filename} is compressed, or is larger than the file")
-            # Reading it whole checks its CRC before anything parses it.
-            data = archive.read(member)
-            with archive.open(member) as stream:
-                if np.lib.format.read_magic(stream) != (1, 0):
-                    raise ValueError(f"{member.filename} is not a version 1 array")
-                shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
-                offset = stream.tell()
-            if dtype.kind not in "fiu" or math.prod(shape) * dtype.itemsize != len(data) - offset:
-                raise ValueError(f"{member.filename} does not hold the numbers that it declares")
-            array = np.frombuffer(data, dtype, offset=offset).reshape(
-                shape, order="F" if fortran else "C"
-            )
-            arrays[member.filename.removesuffix(".npy")] = array.astype(
-                dtype.newbyteorder("="), copy=False
-            )
-    return arrays
+class _Members:
+    """An archive's arrays, read one at a time. They never add up to more than the file's size."""
+
+    def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
+        self._archive, self._room = archive, size
+        self.unread = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
+
+    def take(self, name: str) -> Array:
+        member = self.unread.pop(name)
+        self._room -= member.file_size
+        if self._room < 0 or member.compress_type != zipfile.ZIP_STORED:
+            raise ValueError(f"{member.filename} is compressed, or is larger than the file")
+        # Reading it whole checks its CRC before anything parses it.
+        data = self._archive.read(member)
+        stream = io.BytesIO(data)
+        if np.lib.format.read_magic(stream) != (1, 0):
+            raise ValueError(f"{member.filename} is not a version 1 array")
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        offset = stream.tell()
+        if dtype.kind not in "fiu" or math.prod(shape) * dtype.itemsize != len(data) - offset:
+            raise ValueError(f"{member.filename} does not hold the numbers that it declares")
+        array = np.frombuffer(data, dtype, offset=offset).reshape(
+            shape, order="F" if fortran else "C"
+        )
+        return array.astype(dtype.newbyteorder("="), copy=False)
+
+    def rest(self) -> dict[str, Array]:
+        return {name: self.take(name) for name in list(self.unread)}
 
 
-def _model(arrays: dict[str, Array]) -> Network | Approximation:
-    header = json.loads(arrays.pop(_HEADER).tobytes())
+def _model(arrays: _Members) -> Network | Approximation:
+    header = json.loads(arrays.take(_HEADER).tobytes())
     if positive_integer(header["version"], "version") > VERSION:
         raise _Unreadable(
             f"is newer than this widenet: it has format {header['version']}, and this release "
@@ -126,20 +149,22 @@ def _model(arrays: dict[str, Array]) -> Network | Approximation:
     if header["form"] == "layers":
         layers = [_layer(arrays, index, **layer) for index, layer in enumerate(header["layers"])]
         network = Network(layers, scalar=scalar)
+        arrays.rest()  # Damage counts even in a member that nothing needs.
     else:
-        network = StructuredNetwork(_form(header["form"], arrays), scalar=scalar)
+        network = StructuredNetwork(_form(header["form"], arrays.rest()), scalar=scalar)
         if scalar and network.n_outputs != 1:
             raise ValueError("a scalar network has several outputs")
     return network if header["claim"] is None else Approximation(network, **header["claim"])
 
 
-def _layer(arrays: dict[str, Array], index: int, activation: str, inputs: int) -> Dense:
-    bias = arrays[f"{index}.bias"]
-    weight: Any = arrays.get(f"{index}.weight")
-    if weight is None:
+def _layer(arrays: _Members, index: int, activation: str, inputs: int) -> Dense:
+    bias = arrays.take(f"{index}.bias")
+    if f"{index}.weight" in arrays.unread:
+        weight: Any = arrays.take(f"{index}.weight")
+    else:
         from scipy import sparse
 
-        parts: Any = tuple(arrays[f"{index}.{part}"] for part in _SPARSE_PARTS)
+        parts: Any = tuple(arrays.take(f"{index}.{part}") for part in _SPARSE_PARTS)
         weight = sparse.csr_array(parts, shape=(len(bias), inputs))
     if bias.ndim != 1 or weight.shape != (len(bias), inputs) or inputs >= 2**31:
         raise ValueError(f"layer {index} does not have the shape that it declares")

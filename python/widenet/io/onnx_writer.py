@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -86,9 +87,25 @@ def to_onnx(
     external_data |= sum(array.nbytes for array in graph.arrays.values()) > _MOST_INLINE_BYTES
     with replacing(name) as file, contextlib.ExitStack() as stack:
         beside = stack.enter_context(replacing(name + ".data")) if external_data else None
-        graph.write_tensors(proto.graph, beside, os.path.basename(name) + ".data")
-        file.write(proto.SerializeToString())
+        tensors = graph.tensors(beside, os.path.basename(name) + ".data")
+        body = [proto.graph.SerializeToString()]
+        for tensor in tensors:
+            body += _field(proto.graph.INITIALIZER_FIELD_NUMBER, tensor)
+        proto.ClearField("graph")
+        file.writelines([proto.SerializeToString(), *_field(proto.GRAPH_FIELD_NUMBER, body)])
         file.flush()
+
+
+def _field(number: int, parts: list[Any]) -> list[Any]:
+    """Frame buffers as a field, numbered below 16, of a protocol buffer.
+
+    The protobuf library would make several copies of the weights on their way to the file.
+    """
+    head, size = bytearray([number << 3 | 2]), sum(memoryview(part).nbytes for part in parts)
+    while size > 127:
+        head.append(size & 127 | 128)
+        size >>= 7
+    return [bytes([*head, size]), *parts]
 
 
 class _Graph:
@@ -122,22 +139,27 @@ class _Graph:
     def _sparse_product(self, x: str, weight: Any) -> str:
         """Gather, multiply and add. Rows of like length go together, padded with zeros."""
         lengths = np.diff(weight.indptr)
-        groups = np.ceil(np.log2(np.maximum(lengths, 1)))
-        data, indices = np.append(weight.data, self._dtype.type(0)), np.append(weight.indices, 0)
-        sums = []
-        for group in np.unique(groups):
+        if lengths.min() == lengths.max() > 0:
+            shape = len(lengths), -1
+            return self._row_sums(x, weight.indices.reshape(shape), weight.data.reshape(shape))
+        groups = np.frexp(np.maximum(lengths, 1) - 1)[1]
+        sums, order, count = [], np.empty(len(lengths), np.int32), 0
+        for group in np.flatnonzero(np.bincount(groups)):
             rows = np.flatnonzero(groups == group)
-            along = np.arange(max(lengths[rows].max(), 1))
-            places = np.where(along < lengths[rows, None], weight.indptr[rows, None] + along, -1)
-            picked = self.node("Gather", x, self.constant(indices[places].astype(np.int32)), axis=1)
-            terms = self.node("Mul", picked, self.constant(data[places]))
-            sums.append(
-                self.node("ReduceSum", terms, self.constant(np.array([2], np.int64)), keepdims=0)
-            )
+            order[rows], count = np.arange(count, count + len(rows)), count + len(rows)
+            part = weight[rows]
+            filled = np.arange(max(lengths[rows].max(), 1)) < lengths[rows, None]
+            indices, data = np.zeros(filled.shape, np.int32), np.zeros(filled.shape, self._dtype)
+            indices[filled], data[filled] = part.indices, part.data
+            sums.append(self._row_sums(x, indices, data))
         if len(sums) == 1:
             return sums[0]
-        order = np.argsort(np.argsort(groups, kind="stable")).astype(np.int32)
         return self.node("Gather", self.node("Concat", *sums, axis=1), self.constant(order), axis=1)
+
+    def _row_sums(self, x: str, indices: Array, data: Array) -> str:
+        picked = self.node("Gather", x, self.constant(indices.astype(np.int32, copy=False)), axis=1)
+        terms = self.node("Mul", picked, self.constant(data))
+        return self.node("ReduceSum", terms, self.constant(np.array([2], np.int64)), keepdims=0)
 
     def activate(self, z: str, activation: str) -> str:
         if activation in ("identity", "softmax"):
@@ -156,13 +178,17 @@ class _Graph:
 
         return write(spelling(activation, self._dtype))
 
-    def write_tensors(self, graph: Any, beside: BinaryIO | None, location: str) -> None:
+    def tensors(self, beside: BinaryIO | None, location: str) -> Iterator[list[Any]]:
+        """Yield each tensor's message in parts. Large ones go to `beside`, if there is one."""
         for name, array in self.arrays.items():
             kind = self._onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-            tensor = graph.initializer.add(name=name, dims=array.shape, data_type=kind)
-            data = array.astype(array.dtype.newbyteorder("<"), order="C", copy=False)
+            tensor = self._onnx.TensorProto(name=name, dims=array.shape, data_type=kind)
+            data = array.astype(array.dtype.newbyteorder("<"), copy=False).ravel()
             if beside is None or array.nbytes <= _SMALL_BYTES:
-                tensor.raw_data = data.tobytes()
+                yield [
+                    tensor.SerializeToString(),
+                    *_field(tensor.RAW_DATA_FIELD_NUMBER, [data.data]),
+                ]
                 continue
             beside.write(bytes(-beside.tell() % 4096))  # Runtimes map whole pages.
             tensor.data_location = tensor.EXTERNAL
@@ -173,3 +199,4 @@ class _Graph:
             ):
                 tensor.external_data.add(key=key, value=str(value))
             beside.write(data.data)
+            yield [tensor.SerializeToString()]
