@@ -57,6 +57,7 @@ MODULES = {
     "float": lambda: Around(lambda m, x: m.layer(x.float())),
     "plain tensor": lambda: Around(lambda m, x: m.layer(x @ m.plain)),
     "keyword": lambda: Around(lambda m, x: functional.linear(x, m.plain, bias=m.layer.bias)),
+    "columns": lambda: Around(lambda m, x: m.layer(x)[None, ..., 1:3][0][:, [1, 0]]),
     "ratio of sizes": lambda: Around(lambda m, x: m.layer(x) * (x.size(1) / 8)),
     "size after a write": lambda: Around(
         lambda m, x: (y := m.layer(x)).view(-1, 2, 2).relu_().view(y.size(0), y.shape[1])
@@ -91,6 +92,7 @@ def test_what_tracing_would_miss_is_refused():
         (AlwaysDrops(nn.Linear(4, 4), nn.Dropout(1e-6)), "training mode"),
         (AlwaysDrops(nn.Linear(4, 4), nn.BatchNorm1d(4)), "training mode"),
         (Around(lambda m, x: m.layer(x) / x.size(0)), "size of the batch"),
+        (Around(lambda m, x: m.layer(x)[:100]), "rows of a batch"),
         (nn.LazyLinear(4), "no values"),
         (nn.Linear(4, 4, device="meta"), "no values"),
     ]

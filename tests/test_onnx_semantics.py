@@ -30,6 +30,7 @@ SAME = {
         ("Slice", ".", [2], [2**63 - 1], [1], [-1], {}),
         ("Concat", ".", "x", {"axis": 1}),
     ],
+    "slice of the whole batch": [("Shape", ".", {}), ("Slice", "x", [0, 1], ".", {})],
     "squeeze with empty axes": [
         ("Unsqueeze", ".", [2], {}),
         ("Squeeze", ".", np.zeros(0, np.int64), {}),
@@ -110,6 +111,9 @@ STATISTICS = [np.ones(4)] * 4
         ([("Reshape", ".", [3, -1], {}), ("Softmax", ".", {})], 17, "size of the batch"),
         ([("Slice", ".", [-1], [-99], [0], [-1], {}), RELU], 17, "rows of a batch"),
         ([("Transpose", ".", {}), ("Reshape", ".", [-1, 4], {})], 17, "rows of a batch"),
+        ([("Slice", ".", [0], [100], [0], {})], 17, "rows of a batch"),
+        ([("Slice", ".", [0], [3], [0], {})], 17, "size of the batch"),
+        ([("Gather", ".", [0, 1, 2], {})], 17, "rows of a batch"),
         ([("Dropout", ".", {})], 6, "training mode"),
         ([("BatchNormalization", ".", *STATISTICS, {})], 6, "training mode"),
         ([("Gemm", ".", W, B.astype(np.complex64), {}), READOUT], 17, "COMPLEX64"),

@@ -45,11 +45,13 @@ def test_a_dask_array_gives_a_lazy_one(shape, chunks, scalar):
 class Frame:
     """The protocol by which Dask's data frames, which need pyarrow, become arrays."""
 
+    ndim = 2
+
     def __init__(self, array):
-        self.ndim, self._array = array.ndim, da.from_array(array, 70)
+        self._array = da.from_array(array, 70)
 
     def to_dask_array(self):
-        return self._array[self._array.reshape(len(self._array), -1)[:, 0] >= 0]
+        return self._array[self._array[:, 0] >= 0]
 
 
 def test_unknown_sizes_and_frames_stay_lazy():

@@ -16,7 +16,9 @@ _PIECE_VALUES = 2**20
 def is_dask(value: Any) -> bool:
     """Whether this is a Dask array, data frame or series."""
     kind = type(value)
-    return kind.__module__.startswith("dask.array") or hasattr(kind, "to_dask_array")
+    # A frame's lazy scalars have this method too, but it fails on them.
+    is_table = hasattr(kind, "to_dask_array") and hasattr(kind, "ndim")
+    return is_table or kind.__module__.startswith("dask.array")
 
 
 def lazily(

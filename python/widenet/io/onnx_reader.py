@@ -20,6 +20,7 @@ _FLOATS: dict[int, Any] = {1: FLOAT32, 11: FLOAT64}
 _NUMBERS = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}
 # A dynamic batch is followed with this many rows, and again with one fewer if that could matter.
 _ROWS = 3
+_SIZED = {"Shape", "Reshape", "Slice"}
 
 
 def from_onnx(path: FilePath, *, output: str | None = None) -> Network:
@@ -154,7 +155,8 @@ class _Reader:
 
         def read(shape: list[int], axis: int | None) -> Network:
             follower = Follower(
-                self._constants | {name: Signal.input(shape, axis)}, self._operators
+                self._constants | {name: Signal.input(shape, axis, dynamic=bool(dynamic))},
+                self._operators,
             )
             for operation in self._operations:
                 follower.follow(operation)
@@ -163,7 +165,7 @@ class _Reader:
 
         if dynamic:
             network = read(shape, dynamic[0])
-            if any(operation.operator in ("Shape", "Reshape") for operation in self._operations):
+            if any(operation.operator in _SIZED for operation in self._operations):
                 shape[dynamic[0]] -= 1
                 try:
                     _check_same(network, read(shape, dynamic[0]))

@@ -33,6 +33,10 @@ def _moved(x: Any, move: Callable[[Any], Any]) -> Any:
     return x.moved(move(x.layout)) if isinstance(x, Signal) else move(np.asarray(x))
 
 
+def _indexed(x: Any, index: tuple[Any, ...]) -> Any:
+    return x.indexed(index) if isinstance(x, Signal) else x[index]
+
+
 def _axes(axes: Any) -> Any:
     return None if axes is None else tuple(np.ravel(_constant(axes)).tolist())
 
@@ -56,7 +60,7 @@ def _to_last(x: Any, axis: int, back: bool = False) -> Any:
 
 def _gather(x: Any, indices: Any, *, axis: int = 0) -> Any:
     check_size(_constant(indices).size, *np.delete(x.shape, axis))
-    return _moved(x, lambda array: np.take(array, indices, axis))
+    return _indexed(x, (slice(None),) * range(len(x.shape))[axis] + (indices,))
 
 
 def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
@@ -70,10 +74,10 @@ def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) 
     ):
         # Going backwards, ONNX clamps a start before the first entry, where numpy gives nothing.
         # ONNX Runtime takes the largest integer as the end in either direction.
-        index[axis] = slice(
-            max(start, -x.shape[axis]), None if end in (2**31 - 1, 2**63 - 1) else end, step
-        )
-    return _moved(x, lambda array: array[tuple(index)])
+        size = x.shape[axis]
+        to_end = (end == size or end >= 2**31 - 1) if step > 0 else end in (2**31 - 1, 2**63 - 1)
+        index[axis] = slice(max(start, -size), None if to_end else end, step)
+    return _indexed(x, tuple(index))
 
 
 def _concat(*parts: Any, axis: int) -> Any:

@@ -233,7 +233,9 @@ _TORCH: dict[str, Any] = {
     "unsqueeze": lambda x, dim: OPERATORS["Unsqueeze"](x, dim),
     "size": lambda x, dim=None: x.shape if dim is None else x.shape[dim],
     "getattr": lambda x, name: {"shape": x.shape, "T": OPERATORS["Transpose"](x)}[name],
-    "getitem": lambda x, index: x.moved(x.layout[index]) if isinstance(x, Signal) else x[index],
+    "getitem": lambda x, index: (
+        x.indexed(np.index_exp[index]) if isinstance(x, Signal) else x[index]
+    ),
     "cat": lambda *parts, dim=0: OPERATORS["Concat"](*parts, axis=dim),
 }
 
@@ -268,7 +270,7 @@ class _Translator:
     def read(self, graph: Any) -> Signal:
         for node in graph.nodes:
             if node.op == "placeholder":
-                self._names[node] = self._name(Signal.input([_ROWS, self._d], 0))
+                self._names[node] = self._name(Signal.input([_ROWS, self._d], 0, dynamic=True))
             elif node.op == "get_attr":
                 owner, _, attribute = node.target.rpartition(".")
                 self._names[node] = self._name(getattr(self._root.get_submodule(owner), attribute))

@@ -8,7 +8,7 @@ only move the layout, and every other operation checks that it treats the rows a
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,6 +48,20 @@ def _shared(table: Array) -> Array:
     return share
 
 
+def _by_axis(index: tuple[Any, ...], rank: int) -> Iterator[tuple[int, Any]]:
+    """Yield each part of an index with the axis that it acts on."""
+    parts, shift = [part for part in index if part is not None], 0
+    for place, part in enumerate(parts):
+        if part is Ellipsis:
+            shift = rank - len(parts)
+        else:
+            yield place + shift, part
+
+
+def _is_whole(part: Any) -> bool:
+    return isinstance(part, slice) and part.stop is None and part.start in (None, 0)
+
+
 def _is_eye(weight: Any) -> bool:
     size = weight.shape[0]
     return bool(
@@ -69,17 +83,23 @@ class Layers:
 
 @dataclass(frozen=True, eq=False)
 class Signal:
-    """Entry e of `layout` stands for output `e % width` of the affine map, in row `e // width`."""
+    """Entry e of `layout` stands for output `e % width` of the affine map, in row `e // width`.
+
+    If it is `dynamic`, its rows stand for a batch of any size.
+    """
 
     layers: Layers | None
     weight: Any
     bias: Array
     layout: Array
     rows: int
+    dynamic: bool
     needs_float64: bool = False
 
     @classmethod
-    def input(cls, shape: Sequence[int], batch_axis: int | None) -> Signal:
+    def input(
+        cls, shape: Sequence[int], batch_axis: int | None, *, dynamic: bool = False
+    ) -> Signal:
         check_size(*shape)
         if not math.prod(shape):
             raise ValueError(f"the input has shape {tuple(shape)}, which is empty")
@@ -89,7 +109,7 @@ class Signal:
         if batch_axis:
             rest = np.delete(shape, batch_axis)
             layout = np.moveaxis(layout.reshape(rows, *rest), 0, batch_axis)
-        return cls(None, _eye(width), np.zeros(width), layout, rows)
+        return cls(None, _eye(width), np.zeros(width), layout, rows, dynamic)
 
     @property
     def width(self) -> int:
@@ -101,6 +121,17 @@ class Signal:
 
     def moved(self, layout: Array) -> Signal:
         return replace(self, layout=np.asarray(layout))
+
+    def indexed(self, index: tuple[Any, ...]) -> Signal:
+        """Index as numpy does, unless that would leave out rows of a larger batch."""
+        if self.dynamic:
+            row_of = self.layout // self.width
+            axes = [axis for axis in range(row_of.ndim) if np.diff(row_of, axis=axis).any()]
+            if not all(
+                _is_whole(part) for axis, part in _by_axis(index, row_of.ndim) if axis in axes
+            ):
+                raise Unsupported("it picks among the rows of a batch")
+        return self.moved(self.layout[index])
 
     def _is_in_order(self) -> bool:
         """Whether the layout just counts up, as it mostly does. Then nothing needs sorting."""
