@@ -75,10 +75,8 @@ def test_the_result_is_the_modules(name):
         np.testing.assert_allclose(network(X[rows]), expected[rows], atol=atol)
 
 
-def writes_to_a_view(module, x):
-    y = module.layer(x)
-    y[:, :2].clamp_(-999, 999)
-    return y
+def writing(write):
+    return Around(lambda m, x: (y := m.layer(x), write(y))[0])
 
 
 class AlwaysDrops(nn.Sequential):
@@ -88,7 +86,11 @@ class AlwaysDrops(nn.Sequential):
 
 def test_what_tracing_would_miss_is_refused():
     cases = [
-        (Around(writes_to_a_view), "another view"),
+        (writing(lambda y: y[:, :2].clamp_(-1e9, 1e9)), "another view"),
+        (writing(lambda y: y.detach().clamp_(-1e9, 1e9)), "another view"),
+        (writing(lambda y: torch.clamp(y + 0, -1e9, 1e9, out=y)), "clamp"),
+        (writing(lambda y: torch.is_tensor(y) and y.clamp_(-999, 999)), "cannot see"),
+        (nn.Linear(4, 4, dtype=torch.complex64), "complex"),
         (AlwaysDrops(nn.Linear(4, 4), nn.Dropout(1e-6)), "training mode"),
         (AlwaysDrops(nn.Linear(4, 4), nn.BatchNorm1d(4)), "training mode"),
         (Around(lambda m, x: m.layer(x) / x.size(0)), "size of the batch"),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.approximation import Approximation, as_network
-from ..core.arguments import FLOAT32, FLOAT64, positive_integer
+from ..core.arguments import FLOAT32, FLOAT64, Array, positive_integer
 from ..core.extras import require
 from ..core.layers import is_sparse
 from ..core.network import Network
@@ -15,6 +15,8 @@ from .operators import OPERATORS
 from .signals import Signal, Unsupported
 
 _ROWS = 3
+# A few points of this size are checked, to show a limit that ordinary ones never reach.
+_FAR = 1e5
 # Functions, methods and modules, in lower case, that are one ONNX operator on the same arguments.
 _SAME = {
     "relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "sin": "Sin", "exp": "Exp", "erf": "Erf",
@@ -120,8 +122,12 @@ def _plain_copy(torch: Any, module: Any) -> Any:
     from torch.nn.utils.spectral_norm import SpectralNorm
     from torch.nn.utils.weight_norm import WeightNorm
 
-    lazy = torch.nn.parameter.is_lazy
-    if any(lazy(tensor) or tensor.is_meta for tensor in (*module.parameters(), *module.buffers())):
+    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        raise ValueError("TorchScript cannot be traced. Export it to ONNX, and use wn.from_onnx.")
+    tensors = [*module.parameters(), *module.buffers()]
+    if any(tensor.is_complex() for tensor in tensors):
+        raise ValueError("the module has complex weights")
+    if any(torch.nn.parameter.is_lazy(tensor) or tensor.is_meta for tensor in tensors):
         raise ValueError("the module has weights with no values: they are lazy, or on no device")
     # deepcopy refuses tensors that were computed, and .cpu() passes over unregistered ones.
     loose = {
@@ -163,20 +169,29 @@ def _check_results(torch: Any, root: Any, network: Network) -> None:
     def widened(value: Any) -> Any:
         return value.double() if torch.is_tensor(value) and value.is_floating_point() else value
 
-    scales = np.repeat([0.1, 1, 10], 16)[:, None]
+    scales = np.repeat([0.1, 1, 10, _FAR], [16, 16, 16, 4])[:, None]
     X = np.random.default_rng(0).normal(size=(len(scales), network.n_inputs)) * scales
     # Small batches keep a wide layer's values in the cache.
     with torch.no_grad(), InFloat64():
-        parts = [root(torch.tensor(part)).reshape(len(part), -1) for part in np.split(X, 12)]
-    expected, found = torch.cat(parts).numpy(), network(X).reshape(len(X), -1)
-    finite = np.isfinite(expected)
-    if found.shape != expected.shape or not np.allclose(
-        found[finite], expected[finite], 1e-6, 1e-6 * np.median(np.abs(expected[finite])) + 1e-8
+        parts = [root(torch.tensor(part)).reshape(-1) for part in np.split(X, len(X) // 4)]
+    expected, found = torch.cat(parts).numpy(), network(X).ravel()
+    if found.shape != expected.shape or not _agree(
+        found, expected, np.repeat(scales == _FAR, network.n_outputs)
     ):
         raise ValueError(
-            "the module does something that tracing cannot see, such as += on an alias, or "
-            "depends on the size of the batch"
+            "the module does something that tracing cannot see, such as += on an alias or a test "
+            "of its argument's type, or depends on the size of the batch"
         )
+
+
+def _agree(found: Array, expected: Array, far: Array) -> bool:
+    """Far away, rounding may be large and either may overflow, so only a gross gap counts."""
+    finite = np.isfinite(expected)
+    near, far = finite & ~far, finite & far & np.isfinite(found)
+    size = np.abs(expected)
+    return np.allclose(
+        found[near], expected[near], 1e-6, 1e-6 * np.median(size[near]) + 1e-8
+    ) and np.allclose(found[far], expected[far], 0, 1e-3 * size[far].max(initial=_FAR))
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -188,6 +203,11 @@ def _softplus(x: Signal, beta: Any = 1, threshold: Any = 20) -> Signal:
     if threshold < 15:
         raise Unsupported("its threshold is low enough to show")
     return x.scaled(beta, 0).activated("softplus").scaled(1 / beta, 0)
+
+
+def _softmax(x: Any, dim: Any = None, _stacklevel: Any = 0, dtype: Any = None) -> Any:
+    implied = 0 if len(x.shape) in (1, 3) else 1
+    return OPERATORS["Softmax"](x, implied if dim is None else int(dim))
 
 
 def _merge_axes(x: Signal, start_dim: Any = 0, end_dim: Any = -1) -> Signal:
@@ -224,7 +244,7 @@ _TORCH: dict[str, Any] = {
     "hardtanh": lambda x, min_val=-1, max_val=1: x.clipped(float(min_val), float(max_val)),
     "relu6": lambda x: x.clipped(0, 6),
     "clamp": OPERATORS["Clip"],
-    "softmax": lambda x, dim, _stacklevel=0, dtype=None: OPERATORS["Softmax"](x, int(dim)),
+    "softmax": _softmax,
     "dropout": _dropout,
     "flatten": _merge_axes,
     "view": _reshape,
@@ -305,13 +325,18 @@ class _Translator:
         options = self._torch.fx.node.map_arg(
             options, lambda value: self._follower.values[self._name(value)]
         )
-        self._follower.follow(Operation(_SAME.get(name, name), inputs, node.name, options))
+        value = self._follower.follow(Operation(_SAME.get(name, name), inputs, node.name, options))
         self._names[node] = node.name
-        if (in_place or name in _VIEWS) and not measures and node.all_input_nodes:
-            source = node.all_input_nodes[0]
-            base = self._bases[node] = self._bases.setdefault(source, source)
+        # An operation that is not understood may give a view as well.
+        shares = in_place or name in _VIEWS or isinstance(value, Unknown)
+        targets = node.all_input_nodes[:1] if shares and not measures else []
+        if node.kwargs.get("out") is not None:
+            targets, in_place = [], True
+            self._torch.fx.node.map_arg(node.kwargs["out"], targets.append)
+        for target in targets:
+            base = self._bases[node] = self._bases.setdefault(target, target)
             if in_place:
-                self._write(source, node, base)
+                self._write(target, node, base)
 
     def _write(self, target: Any, result: Any, base: Any) -> None:
         """Give the result to every name for the target. Its other views can no longer be read."""
