@@ -105,7 +105,8 @@ def _add_rows(triangle: native.Triangle, hidden: Array, activation: str, rows: R
 def _factor_part(
     read: Callable[[Part], Iterable[Rows]], hidden: Array, activation: str, part: Part
 ) -> native.Triangle | None:
-    triangle = None
+    # An array that Dask has sent may be unaligned.
+    triangle, hidden = None, np.require(hidden, requirements="A")
     for rows in read(part):
         triangle = triangle or native.Triangle(len(hidden) + 1, part.Y.shape[1])
         _add_rows(triangle, hidden, activation, rows)

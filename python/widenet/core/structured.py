@@ -1,5 +1,6 @@
 """The base of networks that keep a compact form, and build their layers only on request."""
 
+import copy
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -85,3 +86,7 @@ class StructuredNetwork(Network):
 
     def __getstate__(self) -> dict[str, Any]:
         return {"form": self._form, "scalar": self.scalar}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Arrays that travel beside a pickle, as Dask's do, may be unaligned or still shared.
+        super().__setstate__(copy.deepcopy(state))
