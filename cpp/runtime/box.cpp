@@ -13,10 +13,10 @@ Index search(const MatrixView& points, std::span<const double> low, std::span<co
   const T* data = static_cast<const T*>(points.data);
   const Index d = points.cols;
   const auto row_is_outside = [&](Index row) {
-    bool outside = false;
+    int outside = 0;
     for (Index k = 0; k < d; ++k) {
       const double x = data[row * points.row_stride + k * points.col_stride];
-      outside |= (x < low[k]) | (x > high[k]);
+      outside |= int{x < low[k]} | int{x > high[k]};
     }
     return outside;
   };
@@ -36,7 +36,7 @@ Index search(const MatrixView& points, std::span<const double> low, std::span<co
     Index row = rows.first;
     for (; flat && row + kRows <= rows.first + rows.count; row += kRows) {
       const T* x = data + row * d;
-      for (Index i = 0; i < kRows * d; ++i) outside |= (x[i] < lows[i]) | (x[i] > highs[i]);
+      for (Index i = 0; i < kRows * d; ++i) outside |= int{x[i] < lows[i]} | int{x[i] > highs[i]};
     }
     for (; row < rows.first + rows.count; ++row) outside |= row_is_outside(row);
     if (outside) found = true;

@@ -24,8 +24,9 @@ if TYPE_CHECKING:
     from .io.files import load, save
     from .io.onnx_reader import from_onnx
     from .io.onnx_writer import to_onnx
-    from .io.pytorch import from_torch, to_torch
     from .io.scikit import from_sklearn
+    from .io.torch_reader import from_torch
+    from .io.torch_writer import to_torch
     from .plotting import plot
 
 # These are imported when they are first used, which keeps importing widenet quick.
@@ -35,8 +36,8 @@ _FUNCTIONS = {
     "save": "io.files",
     "from_onnx": "io.onnx_reader",
     "to_onnx": "io.onnx_writer",
-    "from_torch": "io.pytorch",
-    "to_torch": "io.pytorch",
+    "from_torch": "io.torch_reader",
+    "to_torch": "io.torch_writer",
     "from_sklearn": "io.scikit",
     "plot": "plotting",
 }

@@ -56,8 +56,8 @@ def approximate(
         max_width: the most neurons to use.
         max_calls: the most points at which to evaluate `f`. The result's `.calls` has the count.
         vectorized: False calls `f` with one point at a time.
-        workers: processes that share each batch of points, -1 for one on each core, or a function
-            like `map`, such as a pool's or a Dask client's.
+        workers: processes that share each batch of points, -1 for one on each core, a pool, an
+            executor, a Dask client, or a function like `map`.
         seed: for the sample points and the neurons that are tried.
 
     Raises:

@@ -55,8 +55,8 @@ def towers(
         prove: True insists on a proof of the error, and None tries for one. A proof visits every
             cell, and so takes far longer than building the grid.
         vectorized: False calls `f` with one point at a time.
-        workers: processes that share each batch of points, -1 for one on each core, or a function
-            like `map`, such as a pool's or a Dask client's.
+        workers: processes that share each batch of points, -1 for one on each core, a pool, an
+            executor, a Dask client, or a function like `map`.
         seed: for the points at which the error is measured.
 
     Raises:

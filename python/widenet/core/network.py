@@ -76,7 +76,7 @@ class Network:
 
         Args:
             X: points, shaped (..., d). With one input, a number or a flat array is points.
-                A Dask array gives a lazy one.
+                A Dask array or data frame gives a lazy array.
             out: an array to fill and return, with the result's shape and this network's dtype.
 
         Returns:

@@ -1,15 +1,12 @@
-"""Networks to and from PyTorch modules."""
+"""Reading PyTorch modules as networks."""
 
 import copy
 from typing import Any
 
 import numpy as np
 
-from ..core.activations import TRAITS
-from ..core.approximation import Approximation, as_network
 from ..core.arguments import FLOAT32, FLOAT64, Array, positive_integer
 from ..core.extras import require
-from ..core.layers import is_sparse
 from ..core.network import Network
 from .graphs import Follower, Operation, Unknown
 from .operators import OPERATORS
@@ -31,33 +28,6 @@ _VIEWS = {
     "view", "reshape", "flatten", "squeeze", "unsqueeze", "getitem", "getattr", "t", "identity",
     "contiguous", "float", "double", "dropout",
 }  # fmt: skip
-
-
-def to_torch(model: Network | Approximation) -> Any:
-    """Return a trainable `torch.nn.Sequential` in the network's dtype, on the CPU.
-
-    It maps (..., d) to (...,) or (..., m). It carries no claim, and does not check a domain.
-    """
-    torch, network = require("torch", "torch"), as_network(model)
-    from .torch_modules import Activation, SparseLinear
-
-    nn = torch.nn
-    modules = []
-    for layer in network.layers:
-        weight, bias, name = layer._arguments()
-        if is_sparse(weight):
-            modules.append(SparseLinear(weight, bias))
-        else:
-            # Building it on no device leaves torch's random numbers alone.
-            modules.append(linear := nn.Linear(1, 1, device="meta"))
-            linear.out_features, linear.in_features = weight.shape
-            linear.weight, linear.bias = (
-                nn.Parameter(torch.tensor(part)) for part in (weight, bias)
-            )
-        if name != "identity":
-            standard = TRAITS[name].torch
-            modules.append(standard(nn) if standard else Activation(name))
-    return nn.Sequential(*modules, *([nn.Flatten(-2)] if network.scalar else []))
 
 
 def from_torch(module: Any, *, n_inputs: int | None = None) -> Network:
