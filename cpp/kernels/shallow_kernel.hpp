@@ -14,11 +14,12 @@ class ShallowKernel {
   static void run(Rows<const T> x, const Neurons<T>& neurons, T start, Rows<T> sums) {
     for (Index first = 0; first < x.count; first += kPoints) {
       const Rows<const T> points = x.slice({first, std::min(kPoints, x.count - first)});
+      const Index spare = points.count % kShallowPoints, whole = points.count - spare;
       Packet<T> running[kPoints];
-      std::fill_n(running, points.count, simd::pset1<Packet<T>>(0));
-      in_pieces<kTileVectors>(ceil_div(neurons.count, kLanes<T>), [&](Index vector, auto vectors) {
-        add_panel<kShallowPoints, vectors>(points, neurons, vector * kLanes<T>, running);
-      });
+      std::fill_n(running, whole + (spare ? kShallowPoints : 0), simd::pset1<Packet<T>>(0));
+      if (whole) add_neurons<kShallowPoints>(points.slice({0, whole}), neurons, running);
+      if (spare)
+        add_neurons<kShallowPoints>(points.slice({whole, spare}), neurons, running + whole);
       for (Index p = 0; p < points.count; ++p)
         sums[first + p][0] = start + simd::predux(running[p]);
     }
@@ -27,35 +28,49 @@ class ShallowKernel {
  private:
   // One panel of weights stays in the first-level cache while this many points pass it.
   static constexpr Index kPoints = 96;
+  static_assert(kPoints % kShallowPoints == 0);
+
+  // The points fill whole tiles, or part of one. Only a few sizes of tile are compiled.
+  template <int Points>
+  static void add_neurons(Rows<const T> x, const Neurons<T>& neurons, Packet<T>* running) {
+    if constexpr (Points > 1) {
+      if (x.count <= Points / 2) return add_neurons<Points / 2>(x, neurons, running);
+    }
+    const Index vectors = ceil_div(neurons.count, kLanes<T>), whole = vectors / kTileVectors;
+    add_panels<Points, kTileVectors>(x, neurons, 0, whole, running);
+    with_constant<kTileVectors - 1>(vectors % kTileVectors, [&](auto last_vectors) {
+      add_panels<Points, last_vectors>(x, neurons, whole * kTileVectors * kLanes<T>, 1, running);
+    });
+  }
 
   template <int Points, int Vectors>
-  EIGEN_DONT_INLINE static void add_panel(Rows<const T> x, const Neurons<T>& neurons, Index first,
-                                          Packet<T>* running) {
+  EIGEN_DONT_INLINE static void add_panels(Rows<const T> x, Neurons<T> neurons, Index first,
+                                           Index panels, Packet<T>* running) {
     using P = Pack<T, Vectors>;
     constexpr Index width = Vectors * kLanes<T>;
-    const Index inputs = neurons.inputs, padding = first + width - neurons.count;
-    const T* const weights = neurons.panels + first * inputs;
-    const T *const bias = neurons.bias + first, *const readout = neurons.readout + first;
-    Index row = 0;
-    for (; row + Points <= x.count; row += Points) {
-      P z[Points];
-      WIDENET_UNROLL
-      for (int p = 0; p < Points; ++p) z[p] = P::load(bias);
-      add_scaled_rows(z, [&](int p, Index k) { return x[row + p][k]; }, weights, width, inputs);
-      // An infinite input makes NaN in the lanes past the end, which a zero weight would keep.
-      if (padding > 0) [[unlikely]] {
-        const Packet<T> mask = Pack<T>::first_lanes(kLanes<T> - padding).part[0];
+    // A tile that is not full repeats its last point.
+    Index offsets[Points];
+    WIDENET_UNROLL
+    for (int p = 0; p < Points; ++p) offsets[p] = std::min<Index>(p, x.count - 1) * x.stride;
+    for (; panels > 0; --panels, first += width) {
+      const T* const weights = neurons.panels + first * neurons.inputs;
+      const Index padding = first + width - neurons.count;
+      for (Index row = 0; row < x.count; row += Points) {
+        P z[Points];
         WIDENET_UNROLL
-        for (int p = 0; p < Points; ++p)
-          z[p].part[Vectors - 1] = simd::pand(z[p].part[Vectors - 1], mask);
-      }
-      WIDENET_UNROLL
-      for (int p = 0; p < Points; ++p) add_terms(z[p], P::load(readout), running[row + p]);
-    }
-    if constexpr (Points > 1) {
-      if (row < x.count) {
-        add_panel<Points / 2, Vectors>(x.slice({row, x.count - row}), neurons, first,
-                                       running + row);
+        for (int p = 0; p < Points; ++p) z[p] = P::load(neurons.bias + first);
+        const auto coordinate = [&](int p, Index k) { return x[row][offsets[p] + k]; };
+        add_scaled_rows(z, coordinate, weights, width, neurons.inputs);
+        // An infinite input makes NaN in the lanes past the end, which a zero weight would keep.
+        if (padding > 0) [[unlikely]] {
+          const Packet<T> mask = Pack<T>::first_lanes(kLanes<T> - padding).part[0];
+          WIDENET_UNROLL
+          for (P& sums : z) sums.part[Vectors - 1] = simd::pand(sums.part[Vectors - 1], mask);
+        }
+        WIDENET_UNROLL
+        for (int p = 0; p < Points; ++p) {
+          add_terms(z[p], P::load(neurons.readout + first), running[row + p]);
+        }
       }
     }
   }
