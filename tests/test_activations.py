@@ -127,11 +127,15 @@ def test_tanh_keeps_small_arguments(dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("width", [1, 2, 5, 37])
+@pytest.mark.parametrize("width", [1, 2, 5, 37, 150])
 def test_softmax_keeps_relative_accuracy(width, dtype):
     info, rng = np.finfo(dtype), np.random.default_rng(width)
     spread = -0.9 * np.log(float(info.tiny)) * rng.random((40, 1))
     logits = (spread * rng.random((40, width)) + rng.choice([0, -50, 1e4], (40, 1))).astype(dtype)
+    # The largest logit decides whether a shift is needed.
+    logits[:4] += np.array([[-1e-3], [1e-3], [59.99], [60.01]]) - logits[:4].max(
+        axis=1, keepdims=True
+    )
     for row, got in zip(logits.tolist(), unit("softmax", dtype, width)(logits), strict=True):
         powers = [mp.exp(z) for z in row]
         errors = [abs(float(g) * sum(powers) / p - 1) for g, p in zip(got, powers, strict=True)]

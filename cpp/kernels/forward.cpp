@@ -14,7 +14,8 @@ namespace {
 constexpr Index kTileBytes = 24 * 1024;
 // Rows that pass between stages take up to this much of the second-level cache.
 constexpr Index kChunkBytes = 256 * 1024;
-// A chunk pays for fetching the weights once, so it has enough points to make that a small part.
+// A chunk pays for fetching the weights once, so it has enough points to make that a small part,
+// unless they stay in cache.
 constexpr Index kFewestPoints = 96, kMostPoints = 768;
 
 template <class T>
@@ -160,7 +161,9 @@ class Forward final : public Evaluator {
       const bool fuse = i + 1 < layers.size() && Stage<T>::should_fuse(first, *layers[i + 1]);
       stages_.emplace_back(first, fuse ? layers[++i].get() : nullptr);
     }
+    Index weights = 0;
     for (const auto& layer : layers) {
+      weights += layer->inputs * layer->outputs;
       // Dense layers carry a NaN to every output by themselves.
       spread_nan_ |= layer->shape.layout == Layout::sparse || layer->outputs == 0;
     }
@@ -170,7 +173,9 @@ class Forward final : public Evaluator {
       cost_ += stage.cost();
     }
     const Index row_bytes = widest * Index{sizeof(T)};
-    chunk_ = std::clamp(kChunkBytes / row_bytes, kFewestPoints, kMostPoints);
+    const bool weights_stay = weights * Index{sizeof(T)} <= kChunkBytes;
+    chunk_ = std::clamp<Index>(kChunkBytes / row_bytes, weights_stay ? kTilePoints : kFewestPoints,
+                               kMostPoints);
     chunk_ = std::min(chunk_, kScratchBytes / (2 * row_bytes + inputs * Index{sizeof(T)}));
   }
 

@@ -170,6 +170,17 @@ struct Pack {
   }
 };
 
+// Combines the registers of a pack in pairs, down to one. N is a power of two.
+template <class T, int N, class Combine>
+WIDENET_INLINE Pack<T> fold(const Pack<T, N>& pack, Combine&& combine) {
+  Pack<T> parts[N];
+  WIDENET_UNROLL
+  for (int i = 0; i < N; ++i) parts[i].part[0] = pack.part[i];
+  WIDENET_UNROLL
+  for (int i = N - 1; i > 0; --i) parts[i & (i - 1)] = combine(parts[i & (i - 1)], parts[i]);
+  return parts[0];
+}
+
 // Calls body(first, size) to cover 0..count with pieces of Large items and then of one, where
 // `size` is a compile-time constant.
 template <int Large, class Body>

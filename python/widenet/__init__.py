@@ -3,12 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .construct.approximate import approximate
-from .construct.boxes import box_towers
-from .construct.fit import fit
-from .construct.interpolants import interpolate
-from .construct.towers import towers
-from .construct.train import History, train
 from .core.activations import ACTIVATIONS
 from .core.approximation import Approximation, ToleranceError
 from .core.config import get_num_threads, set_num_threads, show_config
@@ -16,11 +10,15 @@ from .core.layers import Dense
 from .core.limits import limits
 from .core.network import Network, shallow
 from .core.version import __version__
-from .verify.certify import Certificate, certify
-from .verify.output_range import output_range
 
 if TYPE_CHECKING:
     from . import analysis, arithmetic, blocks, deep, logic, recurrent
+    from .construct.approximate import approximate
+    from .construct.boxes import box_towers
+    from .construct.fit import fit
+    from .construct.interpolants import interpolate
+    from .construct.towers import towers
+    from .construct.train import History, train
     from .io.files import load, save
     from .io.onnx_reader import from_onnx
     from .io.onnx_writer import to_onnx
@@ -28,10 +26,22 @@ if TYPE_CHECKING:
     from .io.torch_reader import from_torch
     from .io.torch_writer import to_torch
     from .plotting import plot
+    from .verify.certify import Certificate, certify
+    from .verify.output_range import output_range
 
 # These are imported when they are first used, which keeps importing widenet quick.
 _MODULES = ("analysis", "arithmetic", "blocks", "deep", "logic", "recurrent", "sklearn")
-_FUNCTIONS = {
+_NAMES = {
+    "approximate": "construct.approximate",
+    "box_towers": "construct.boxes",
+    "fit": "construct.fit",
+    "interpolate": "construct.interpolants",
+    "towers": "construct.towers",
+    "History": "construct.train",
+    "train": "construct.train",
+    "Certificate": "verify.certify",
+    "certify": "verify.certify",
+    "output_range": "verify.output_range",
     "load": "io.files",
     "save": "io.files",
     "from_onnx": "io.onnx_reader",
@@ -84,8 +94,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return importlib.import_module(f".{name}", __name__)
-    if name in _FUNCTIONS:
-        return getattr(importlib.import_module(f".{_FUNCTIONS[name]}", __name__), name)
+    if name in _NAMES:
+        globals()[name] = getattr(importlib.import_module(f".{_NAMES[name]}", __name__), name)
+        return globals()[name]
     raise AttributeError(f"module 'widenet' has no attribute {name!r}")
 
 
