@@ -32,12 +32,12 @@ def interpolate(x: ArrayLike, y: ArrayLike) -> Network:
     if values.ndim not in (1, 2) or len(values) != n or values.size == 0:
         raise ValueError(f"y has shape {values.shape}, but {n} knots need ({n},) or ({n}, m)")
 
-    order = np.argsort(knots.ravel(), kind="stable")
+    order = np.argsort(knots.ravel())
     knots, table = knots.ravel()[order], values.reshape(n, -1)[order]
     repeated = knots[1:] == knots[:-1]
     conflicts = np.flatnonzero(repeated & (table[1:] != table[:-1]).any(axis=1))
     if conflicts.size:
-        first, second = order[conflicts[0] : conflicts[0] + 2]
+        first, second = sorted(order[conflicts[0] : conflicts[0] + 2])
         raise ValueError(
             f"the duplicate knot x = {knots[conflicts[0]]} has conflicting values: "
             f"y[{first}] is {values[first]} and y[{second}] is {values[second]}"
