@@ -23,6 +23,8 @@ struct Rows {
   operator Rows<const T>() const { return {data, stride, count}; }
 };
 
+std::unique_ptr<std::byte[]> zeroed_bytes(std::size_t count);
+
 // Memory that starts on a cache line and has a spare line at its end, so that a vector load
 // which starts on any element stays inside it.
 template <class T>
@@ -36,7 +38,7 @@ class Buffer {
     if (size > size_) {
       const auto bytes = static_cast<std::size_t>(size) * sizeof(T) + kCacheLine;
       std::size_t space = bytes + kCacheLine;
-      storage_ = std::make_unique<std::byte[]>(space);
+      storage_ = zeroed_bytes(space);
       void* start = storage_.get();
       data_ = static_cast<T*>(std::align(kCacheLine, bytes, start, space));
       size_ = size;
