@@ -1,6 +1,7 @@
 """Deciding whether a shallow network meets the tolerance, and saying why not."""
 
 import math
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
@@ -10,11 +11,14 @@ from ..core.arguments import Array, first_unfit
 from ..core.layers import Dense
 from ..core.network import Network
 from ..verify.search import MARGIN
+from .kriging import MOST_CALLS, extrapolate_error
 from .samples import Samples
 from .tolerance import Request
 
 # The share of a budget of calls that is kept for the last measurement.
 _RESERVE = 0.25
+# Below this many calls times the square of the inputs, a search is too thin to be trusted alone.
+_CALLS_FOR_A_SEARCH = 2000
 _MOST_SURPRISES = 40
 
 
@@ -30,11 +34,12 @@ class Judge:
     def __init__(self, samples: Samples, request: Request) -> None:
         self._samples, self._request = samples, request
         self._dimension = len(samples.target.domain)
-        # A search is less thorough with more inputs, or with few calls.
+        # A search is less thorough with more inputs.
         self._margin = MARGIN if self._dimension == 1 else 1.05 if self._dimension <= 3 else 1.15
-        if samples.max_calls < 2000 * self._dimension:
-            self._margin *= 1.05 if self._dimension == 1 else 1.3
         self.goal = (0.95 if self._dimension == 1 else 0.85) / self._margin
+        self._calls_are_few = samples.max_calls < _CALLS_FOR_A_SEARCH * self._dimension**2
+        if self._calls_are_few:  # There may be only one measurement, so it should pass.
+            self.goal *= 0.4
         self._jump = 0.0
         self.surprises = 0
         self._networks: list[tuple[float, Network]] = []
@@ -82,54 +87,91 @@ class Judge:
 
     def accept(self, network: Network) -> Approximation | None:
         """Return the network with its claim, if that meets the tolerance."""
+        seen, errors = self._measure(network, may_stop=True)
+        surprises = self.surprises
+        if model := self._settle(network, seen, errors):
+            return model
+        if self.surprises == _MOST_SURPRISES:
+            self._fail(network, errors, "The proof keeps finding errors that no sampling shows.")
+        if not self._can_measure_again():
+            self._fail(network, errors, "")
+        if self.surprises == surprises:
+            if (errors <= self.aims()).all():
+                self._fail(network, errors, "")
+            if (seen <= self.aims()).all():  # Only a better fit can outweigh the doubt.
+                self.goal *= 0.8 / float((errors / self.aims()).max())
+        return None
+
+    def conclude(self, reason: str) -> Approximation:
+        """Measure the best network so far. Raises ToleranceError unless it meets the tolerance."""
+        samples, aims = self._samples, self.aims()
+        # Later samples may have exposed a network that once looked good.
+        finalists = [network for _, network in sorted(self._networks, key=lambda pair: pair[0])[:6]]
+        finalists += [network for _, network in self._networks[-2:]]
+        best = min(finalists, key=lambda network: (samples.errors(network) / aims).max())
+        seen, errors = self._measure(best, may_stop=False)
+        return self._settle(best, seen, errors) or self._fail(best, errors, reason)
+
+    def _can_measure_again(self) -> bool:
+        return self._samples.calls_left >= 0.6 * _RESERVE * self._samples.max_calls
+
+    def _settle(self, network: Network, seen: Array, errors: Array) -> Approximation | None:
+        """Return a claim within the tolerance, if the measurement or a proof gives one."""
         samples = self._samples
-        errors = self._measure(network, give_up_above=1)
         tolerances = self._request.tolerances(samples.values)
-        if (errors <= tolerances).all():
-            model, prover = self._claim(network, errors), self._request.prover
-            outcome = prover.settle(model, tolerances, samples.points, samples.values)
-            if isinstance(outcome, Approximation):
-                return outcome
+        if (seen > tolerances).any():
+            return None
+        model, prover = self._claim(network, errors), self._request.prover
+        outcome = prover.settle(model, tolerances, samples.points, samples.values)
+        if not isinstance(outcome, Approximation):
             samples.surround(outcome)
             self.surprises += 1
-            if self.surprises < _MOST_SURPRISES and samples.calls_left >= 0.1 * samples.max_calls:
-                return None
-            self.remember(network, 0)
-            self.give_up("The proof keeps finding errors that no sampling shows.")
-        if (errors <= self.aims()).all() or samples.calls_left < 0.1 * samples.max_calls:
-            self.remember(network, 0)
-            self.give_up("")
-        return None
+            return None
+        return outcome if outcome.guarantee == "proved" or (errors <= tolerances).all() else None
 
     def _claim(self, network: Network, errors: Array) -> Approximation:
         target = self._samples.target
         return Approximation(network, target.domain, errors.max(), "measured", target.calls)
 
-    def _measure(self, network: Network, give_up_above: float = math.inf) -> Array:
-        """Return the error to claim for each output, after a search on new points."""
-        samples, d = self._samples, self._dimension
-        width, aims = network.widths[0], self.aims()
-        allowed = max(self.spare_calls(), 0.6 * samples.calls_left)
+    def _measure(self, network: Network, *, may_stop: bool) -> tuple[Array, Array]:
+        """Return each output's error after a search on new points, and the error to claim.
+
+        With `may_stop`, the search ends early once the tolerance is out of reach.
+        """
+        samples, aims = self._samples, self.aims()
         noise = self._rounding_noise(network)
 
-        def claim() -> Array:
+        def seen() -> Array:
             errors: Array = self._margin * samples.errors(network).max(axis=0) + noise
             return errors
 
-        count = int(min(1000 * min(d, 8) + 12 * width * (d + 2), 0.5 * allowed, 200_000))
-        if count:
+        def has_failed() -> bool:
+            return may_stop and self._can_measure_again() and bool((seen() > aims).any())
+
+        if not self._calls_are_few:
+            self._search(network, max(self.spare_calls(), 0.6 * samples.calls_left), has_failed)
+            return (errors := seen()), errors
+        allowed = min(samples.calls_left, _RESERVE * samples.max_calls)
+        guided = int(min(allowed, MOST_CALLS))
+        self._search(network, allowed - guided, has_failed)
+        if has_failed():
+            return (errors := seen()), errors
+        likely = extrapolate_error(samples, network, aims, guided, has_failed)
+        return (errors := seen()), np.maximum(errors, likely + noise)
+
+    def _search(self, network: Network, calls: float, should_stop: Callable[[], bool]) -> None:
+        samples, d, width = self._samples, self._dimension, network.widths[0]
+        if count := int(min(1000 * min(d, 8) + 12 * width * (d + 2), 0.5 * calls, 200_000)):
             samples.probe(network, count)
-        if 2**d <= min(0.1 * allowed, 4096):
+        if 2**d <= min(0.05 * calls, 4096):
             corners = (np.arange(2**d)[:, None] >> np.arange(d)) & 1
             samples.add(samples.target.from_unit(corners))
         starts = min(8 + 4 * d + width / 2, 96)
+        each = min(6 * starts * (2 * d + 3), 0.15 * calls, 15_000 + 100 * d)
         # Many short climbs find the peaks, and a few long ones reach the top of sharp ones.
         for rounds in 12, 14, 40:
-            if (claim() > give_up_above * aims).any():
-                break
-            calls = min(6 * starts * (2 * d + 3), 0.15 * allowed, 15_000 + 100 * d)
-            samples.climb(network, aims, calls, rounds)
-        return claim()
+            if not should_stop():
+                samples.climb(network, self.aims(), each, rounds)
 
     def _rounding_noise(self, network: Network) -> Array:
         """Return an allowance for rounding, which has peaks too narrow for any search."""
@@ -145,15 +187,10 @@ class Judge:
         gaps = np.abs(network(points + step) - 2 * network(points) + network(points - step))
         return 0.5 * np.quantile(gaps.reshape(len(points), -1), 0.98, axis=0)  # type: ignore[no-any-return]
 
-    def give_up(self, reason: str) -> NoReturn:
-        """Raise ToleranceError with the best network. `reason` serves if no better one is found."""
+    def _fail(self, best: Network, errors: Array, reason: str) -> NoReturn:
+        """Raise ToleranceError. `reason` serves if no better one is found."""
         samples, request, aims = self._samples, self._request, self.aims()
-        # Later samples may have exposed a network that once looked good.
-        finalists = [network for _, network in sorted(self._networks, key=lambda pair: pair[0])[:6]]
-        finalists += [network for _, network in self._networks[-2:]]
-        best = min(finalists, key=lambda network: (samples.errors(network) / aims).max())
         short_of_calls = self.spare_calls() < 0.05 * samples.max_calls
-        errors = self._measure(best)
         worst = samples.points[(samples.errors(best) / aims).max(axis=1).argmax()]
         tolerances = request.tolerances(samples.values)
 

@@ -6,7 +6,6 @@ those join the rows that are fitted. Errors here are in units of the tolerance.
 
 import math
 from dataclasses import replace
-from typing import NoReturn
 
 import numpy as np
 
@@ -102,7 +101,8 @@ class Growth:
                 error = float(errors.max())
                 judge.remember(self._network(), error)
                 progress.note(errors, fit.work)
-                self._check_progress(progress, errors)
+                if self._is_hopeless(progress, errors):
+                    return self._conclude()
 
                 if error > 3 * max(self._fitted_error(), judge.goal):  # The rows are too few.
                     self._add_spread_rows(min(self._spread_rows // 5, 5000))
@@ -113,8 +113,8 @@ class Growth:
                 else:
                     self._load_rows()
 
-    def _check_progress(self, progress: _Progress, errors: Array) -> None:
-        """Give up if there is no hope, after dropping any structure that was assumed."""
+    def _is_hopeless(self, progress: _Progress, errors: Array) -> bool:
+        """Return whether to give up. A stall first drops any structure that was assumed."""
         error, work = float(errors.max()), self._fit.work
         nearness = self._judge.nearness_to_rounding(error)
         # Close to the goal, the largest error is noisy and a little more usually does it.
@@ -122,17 +122,17 @@ class Growth:
         if self._fit.weights.width == self._most_width():
             patience = 0
         if nearness == math.inf and work > 0.2 * _PATIENCE:
-            self._give_up()
+            return True
         if progress.idle_rounds > 3 and self._judge.jumps_near(
             self._samples.points[errors.argmax()]
         ):
-            self._give_up()
-        if not self._frame.is_plain:
-            if progress.idle_rounds > 6 or progress.has_stalled(patience):
-                self._forget_structure()
-                progress.restart(work)
-        elif progress.has_stalled(patience):
-            self._give_up()
+            return True
+        if self._frame.is_plain:
+            return progress.has_stalled(patience)
+        if progress.idle_rounds > 6 or progress.has_stalled(patience):
+            self._forget_structure()
+            progress.restart(work)
+        return False
 
     def _fitted_error(self) -> float:
         return float(np.abs(self._fit.residuals).max())
@@ -279,8 +279,8 @@ class Growth:
         self._frame = Frame.around(self._samples.target)
         self._load_rows()
 
-    def _give_up(self) -> NoReturn:
+    def _conclude(self) -> Approximation:
         reason = "The error has stopped falling."
         if self._fit.weights.width >= 0.85 * self._most_width():
             reason = f"The budget of max_width={self._most_width()} neurons is spent."
-        self._judge.give_up(reason)
+        return self._judge.conclude(reason)

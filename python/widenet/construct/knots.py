@@ -60,7 +60,7 @@ def place_knots(samples: Samples, request: Request, rng: np.random.Generator) ->
             if model := judge.accept(network):
                 return model
             share = max(0.93 * share, 0.6)
-    judge.give_up(reason)
+    return judge.conclude(reason)
 
 
 def _can_be_compact(request: Request) -> bool:

@@ -50,10 +50,18 @@ class Samples:
 
     def errors(self, network: Network) -> Array:
         """Return the network's (n, m) absolute errors on all the samples."""
-        return _errors(network, self.points, self.values)
+        return np.abs(self.residuals(network))
+
+    def residuals(self, network: Network, first: int = 0) -> Array:
+        """Return the network's signed errors, on the samples from `first` on."""
+        return _residuals(network, self.points[first:], self.values[first:])
 
     def probe(self, network: Network, count: int) -> None:
-        """Add `count` new points, of the kinds at which a shallow network tends to be worst."""
+        """Call the target at `count` new suspects."""
+        self.add(self.suspects(network, count))
+
+    def suspects(self, network: Network, count: int) -> Array:
+        """Return points of the kinds at which a shallow network tends to be worst."""
         target, rng = self.target, self._rng
         d = len(target.domain)
         unit = scatter(count, d, rng) if d > 1 else (np.arange(count) + rng.random(count))[:, None]
@@ -72,7 +80,7 @@ class Samples:
                 weight = network.layers[0].weight * (target.high - target.low)
                 points[far] = target.from_unit(far_along(weight, unit[far], rng))
             points[bent] = self._near_bends(network, points[bent])
-        self.add(points)
+        return points
 
     def surround(self, point: Array) -> None:
         """Add a point that no sampling found, and others at every distance from it."""
@@ -127,7 +135,7 @@ class Samples:
 
         def error_at(trials: Array) -> Array:
             points = target.from_unit(trials)
-            found: Array = (_errors(network, points, self.add(points)) / scale).max(axis=1)
+            found: Array = np.abs(_residuals(network, points, self.add(points)) / scale).max(axis=1)
             return found
 
         climb(error_at, unit[rows], errors[rows], steps, self._rng, rounds)
@@ -152,7 +160,7 @@ class Samples:
         return float(np.abs(y[0] - y[1]).max())
 
 
-def _errors(network: Network, points: Array, values: Array) -> Array:
-    errors: Array = np.abs(network(points).reshape(values.shape) - values)
-    np.nan_to_num(errors, copy=False, nan=1e150, posinf=1e150)
-    return errors
+def _residuals(network: Network, points: Array, values: Array) -> Array:
+    residuals: Array = network(points).reshape(values.shape) - values
+    np.nan_to_num(residuals, copy=False, nan=1e150, posinf=1e150, neginf=-1e150)
+    return residuals

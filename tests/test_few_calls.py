@@ -1,0 +1,59 @@
+"""Measured claims when f may be called only a few times."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import widenet as wn
+
+
+def corner_peak(X):
+    return (1 + X @ np.linspace(0.2, 0.4, X.shape[1])) ** -(X.shape[1] + 1.0)
+
+
+def ripple(X):
+    return np.cos(1 + X @ np.linspace(-2, 3, X.shape[1]))
+
+
+def bump(X):
+    return np.exp(-4 * np.square(X - 0.4).sum(axis=1))
+
+
+def best_within(budget, f, d, **options):
+    try:
+        return wn.approximate(f, [(0, 1)] * d, max_calls=budget, **options)
+    except wn.ToleranceError as error:
+        return error.best
+
+
+@pytest.mark.parametrize(("d", "budget"), [(2, 60), (3, 300), (6, 100), (8, 300)])
+@pytest.mark.parametrize("f", [corner_peak, ripple, bump])
+def test_the_claim_covers_the_corners_and_faces(f, d, budget):
+    model = best_within(budget, f, d, rtol=0.05, prove=False)
+    X = np.random.default_rng(0).uniform(-0.5, 1.5, (20_000, d)).clip(0, 1)
+    X = np.vstack([X, list(itertools.product([0, 1], repeat=d))])
+    assert np.abs(model(X) - f(X)).max() <= model.error
+    assert model.calls <= budget
+
+
+def test_an_easy_function_is_still_met():
+    model = wn.approximate(lambda x, y: np.exp(x) + y, [(0, 1)] * 2, 1e-2, max_calls=100)
+    assert model.guarantee == "proved"
+    assert wn.approximate(np.sin, (0, 3), 1e-2, max_calls=60, prove=False).error <= 1e-2
+
+
+def test_each_output_is_measured_on_its_own_scale():
+    def f(X):
+        return np.column_stack([1e6 * X[:, 0], np.full(len(X), 2.0), 1e-6 * np.sin(X.sum(axis=1))])
+
+    model = wn.approximate(f, [(0, 1)] * 2, rtol=0.05, max_calls=300, prove=False)
+    X = np.random.default_rng(0).random((5000, 2))
+    assert (np.abs(model(X) - f(X)).max(axis=0) <= [5e4, 0.1, 5e-8]).all()
+
+
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+@pytest.mark.parametrize("d", [1, 2, 30])
+def test_the_smallest_budget_with_a_constant(activation, d):
+    model = best_within(20, lambda X: np.full(len(X), 3.0), d, tol=1e-6, activation=activation)
+    assert model.error <= 1e-6 and model.calls <= 20
