@@ -57,6 +57,16 @@ class ChainRule final : public Evaluator {
     }
     const Index room = kScratchBytes / ((total + 4 * widest) * Index{sizeof(T)});
     batch_ = std::clamp<Index>(std::min(room, static_cast<Index>(kTaskNanoseconds / cost_)), 1, 96);
+
+    // Unless an activation comes first, the first step only picks a row or column of a layer.
+    const auto& end = backward_ ? *layers.back() : *layers.front();
+    if (end.sparse_weight() || (backward_ && !end.activation.is_identity())) return;
+    const Buffer<T> matrix(end.outputs * end.inputs);
+    end.copy_weight(matrix.data());
+    MatrixView view = MatrixView::row_major(matrix.data(), end.outputs, end.inputs);
+    if (!backward_) view = view.transposed();
+    first_step_ = first_step_memory_.rows(seeds_, weights_at(0).shape.stride);
+    view.copy({0, seeds_}, {0, view.cols}, first_step_.data, first_step_.stride);
   }
 
   void evaluate(const MatrixView& points, void* out) const override {
@@ -79,6 +89,13 @@ class ChainRule final : public Evaluator {
       affine(weights, bias, x, block, z.from_column(first), totals);
     }
     return z;
+  }
+
+  std::size_t layer_at(std::size_t step) const {
+    return backward_ ? layers_.size() - 1 - step : step;
+  }
+  const Weights<T>& weights_at(std::size_t step) const {
+    return backward_ ? *transposes_[layer_at(step)] : *layers_[step]->weights;
   }
 
   // Keeps each layer's slopes, or for softmax its probabilities.
@@ -117,6 +134,22 @@ class ChainRule final : public Evaluator {
     }
   }
 
+  // The unit vectors, or where it is stored, what the first product makes of them.
+  Rows<T> start(Range work, Scratch& scratch) const {
+    const bool stored = first_step_.data;
+    const Rows<T> tangents =
+        scratch.tangents[!stored].rows(work.count, stored ? first_step_.stride : seeds_);
+    for (Index r = 0; r < work.count; ++r) {
+      const Index seed = (work.first + r) % seeds_;
+      if (stored) {
+        std::copy_n(first_step_[seed], tangents.stride, tangents[r]);
+      } else {
+        for (Index j = 0; j < seeds_; ++j) tangents[r][j] = j == seed;
+      }
+    }
+    return tangents;
+  }
+
   void run(const MatrixView& points, Range work, T* out, Scratch& scratch) const {
     const Index first_point = work.first / seeds_;
     const Range rows{first_point, (work.first + work.count - 1) / seeds_ - first_point + 1};
@@ -124,14 +157,14 @@ class ChainRule final : public Evaluator {
     points.copy(rows, {0, inputs}, x.data, x.stride);
     record_slopes(x, scratch);
 
-    Rows<T> tangents = scratch.tangents[1].rows(work.count, seeds_);
-    std::fill_n(tangents.data, work.count * seeds_, T{0});
-    for (Index r = 0; r < work.count; ++r) tangents[r][(work.first + r) % seeds_] = 1;
+    Rows<T> tangents = start(work, scratch);
     for (std::size_t step = 0; step < layers_.size(); ++step) {
-      const std::size_t i = backward_ ? layers_.size() - 1 - step : step;
+      const std::size_t i = layer_at(step);
       if (backward_) scale(i, work, tangents, scratch);
-      tangents = product(backward_ ? *transposes_[i] : *layers_[i]->weights, nullptr, tangents,
-                         scratch.tangents[step % 2], scratch.totals);
+      if (step > 0 || !first_step_.data) {
+        tangents = product(weights_at(step), nullptr, tangents, scratch.tangents[step % 2],
+                           scratch.totals);
+      }
       if (!backward_) scale(i, work, tangents, scratch);
     }
 
@@ -150,6 +183,8 @@ class ChainRule final : public Evaluator {
   bool backward_;
   Index seeds_, batch_;
   double cost_ = 1;
+  Buffer<T> first_step_memory_;
+  Rows<T> first_step_{};
 };
 
 }  // namespace
