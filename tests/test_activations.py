@@ -149,6 +149,13 @@ def test_softmax_of_logits_whose_difference_overflows(dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+def test_softmax_is_exact_for_certain_and_equal_classes(dtype):
+    z = np.linspace(-70, 70, 500)[:, None]
+    assert (unit("softmax", dtype, 2)(z + np.array([0, -99]))[:, 0] == 1).all()
+    assert (unit("softmax", dtype, 2)(z + np.zeros(2)) == 0.5).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     ("name", "limits"),
     {

@@ -41,6 +41,16 @@ void fill_normal(std::uint64_t counter, float* out, Index count) {
   }
 }
 
+// One bit for each positive value, highest first. `values` is padded to whole bytes.
+void write_signs(const float* values, Index count, std::uint8_t* out) {
+  for (Index byte = 0; byte < ceil_div(count, 8); ++byte) {
+    int bits = 0;
+    for (Index p = 8 * byte; p < 8 * byte + 8; ++p)
+      bits = 2 * bits + ((p < count) & (values[p] > 0));
+    out[byte] = static_cast<std::uint8_t>(bits);
+  }
+}
+
 }  // namespace
 
 Index RandomNetworks::table_bytes() const {
@@ -82,36 +92,29 @@ void sample_boolean_functions(const RandomNetworks& networks, Index samples, std
 
   const double nanoseconds = static_cast<double>(parameters * (stride + 60)) / 100;
   const Index each = static_cast<Index>(2e5 / nanoseconds) + 1;
-  parallel_for(ceil_div(samples, each), threads_for(nanoseconds * static_cast<double>(samples)),
-               [&](Index task, int) {
-                 Buffer<float> weights(round_up(widest * widest, kBatch)), units[2];
-                 const Range range = Range{0, samples}.piece(task, each);
-                 for (Index sample = range.first; sample < range.first + range.count; ++sample) {
-                   std::uint64_t counter =
-                       networks.seed + static_cast<std::uint64_t>(sample * parameters);
-                   Rows<float> x = table;
-                   for (std::size_t l = 1; l < sizes.size(); ++l) {
-                     const Index count = round_up(x.count * sizes[l], kBatch);
-                     fill_normal(counter, weights.data(), count);
-                     counter += count;
-                     const Rows<float> z = units[l % 2].rows(sizes[l] + 1, stride);
-                     multiply<float>({weights.data(), x.count, 1}, x, stride, Update::set,
-                                     z.slice({0, sizes[l]}));
-                     const float gain = gains[l - 1];
-                     for (Index i = 0; i < sizes[l] * stride; ++i)
-                       z.data[i] = std::max(z.data[i], 0.0f) * gain;
-                     if (l < constants.size()) std::fill_n(z[sizes[l]], stride, constants[l]);
-                     x = z;
-                     if (nanoseconds > 1e7) poll_interrupt();
-                   }
-                   for (Index byte = 0; byte < bytes; ++byte) {
-                     int bits = 0;
-                     for (Index p = 8 * byte; p < 8 * byte + 8; ++p)
-                       bits = 2 * bits + ((p < points) & (x[0][p] > 0));
-                     out[sample * bytes + byte] = static_cast<std::uint8_t>(bits);
-                   }
-                 }
-               });
+  const auto run = [&](Index sample, float* weights, Buffer<float>(&units)[2]) {
+    std::uint64_t counter = networks.seed + static_cast<std::uint64_t>(sample * parameters);
+    Rows<float> x = table;
+    for (std::size_t l = 1; l < sizes.size(); ++l) {
+      const Index count = round_up(x.count * sizes[l], kBatch);
+      fill_normal(counter, weights, count);
+      counter += count;
+      const Rows<float> z = units[l % 2].rows(sizes[l] + 1, stride);
+      multiply<float>({weights, x.count, 1}, x, stride, Update::set, z.slice({0, sizes[l]}));
+      const float gain = gains[l - 1];
+      for (Index i = 0; i < sizes[l] * stride; ++i) z.data[i] = std::max(z.data[i], 0.0f) * gain;
+      if (l < constants.size()) std::fill_n(z[sizes[l]], stride, constants[l]);
+      x = z;
+      if (nanoseconds > 1e7) poll_interrupt();
+    }
+    write_signs(x[0], points, out + sample * bytes);
+  };
+  const int threads = threads_for(nanoseconds * static_cast<double>(samples));
+  parallel_for(ceil_div(samples, each), threads, [&](Index task, int) {
+    Buffer<float> weights(round_up(widest * widest, kBatch)), units[2];
+    const Range range = Range{0, samples}.piece(task, each);
+    for (Index i = 0; i < range.count; ++i) run(range.first + i, weights.data(), units);
+  });
 }
 
 Index lempel_ziv(const bool* bits, Index length) {

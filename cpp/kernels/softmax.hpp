@@ -43,8 +43,9 @@ void softmax(Rows<T> z, Index width) {
   const One is_used = One::first_lanes(width - whole);
   // Short rows take each step together, which hides the wait for its result.
   constexpr Index kMostRows = 16;
-  const Index together = vectors < 4 * kGroup ? kMostRows : 1;
-  T tails[kMostRows][lanes], largest[kMostRows], shares[kMostRows];
+  const bool is_short = vectors < 4 * kGroup;
+  const Index together = is_short ? kMostRows : 1;
+  T tails[kMostRows][lanes], largest[kMostRows], totals[kMostRows];
 
   for (Index first = 0; first < z.count; first += together) {
     const Rows<T> rows = z.slice({first, std::min(together, z.count - first)});
@@ -65,12 +66,19 @@ void softmax(Rows<T> z, Index width) {
         summed_powers(Pack<T, parts>::load(logits), largest[r], sums.data()).store(logits);
       });
       summed_powers(One::load(tails[r]), largest[r], sums.data()).store(tails[r]);
-      shares[r] = static_cast<T>(1 / sums.sum());
+      totals[r] = static_cast<T>(sums.sum());
     }
     for (Index r = 0; r < rows.count; ++r) {
-      T* const row = rows[r];
-      for (Index j = 0; j < whole; j += lanes) (One::load(row + j) * One(shares[r])).store(row + j);
-      for (Index j = whole; j < width; ++j) row[j] = tails[r][j - whole] * shares[r];
+      // Dividing is slower, but gives exactly 1 for a certain class, and 1/2 for two equal ones.
+      const One total = totals[r], share = 1 / totals[r];
+      const auto scale = [&](T* powers) {
+        (is_short ? One::load(powers) / total : One::load(powers) * share).store(powers);
+      };
+      for (Index j = 0; j < whole; j += lanes) scale(rows[r] + j);
+      scale(tails[r]);
+      for (Index j = 0; j < lanes; ++j) {
+        if (j < width - whole) rows[r][whole + j] = tails[r][j];
+      }
     }
   }
 }
