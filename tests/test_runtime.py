@@ -22,6 +22,7 @@ KERNEL_TESTS = [
     "test_train.py",
     "test_activations.py",
     "test_forward.py",
+    "test_properties.py",
     "test_scattered.py",
     "test_towers.py",
 ]
