@@ -57,3 +57,32 @@ def test_each_output_is_measured_on_its_own_scale():
 def test_the_smallest_budget_with_a_constant(activation, d):
     model = best_within(20, lambda X: np.full(len(X), 3.0), d, tol=1e-6, activation=activation)
     assert model.error <= 1e-6 and model.calls <= 20
+
+
+def test_a_peak_at_the_centre_of_many_inputs_is_seen():
+    def peak(X):
+        return np.exp(-4 * np.square(X - 0.5).sum(axis=1))
+
+    assert best_within(100, peak, 30, tol=0.05, prove=False).error > 0.5
+
+
+def test_a_domain_of_a_few_numbers():
+    model = wn.approximate(lambda x: x - 1, (1, 1 + 1e-15), 1e-3, max_calls=50, prove=False)
+    assert model.error < 1e-13
+
+
+def test_without_a_proof_the_whole_budget_is_used():
+    assert best_within(20, bump, 3, tol=1e-6, prove=False).calls >= 19
+
+
+@pytest.mark.parametrize("budget", [2000, 3000])
+def test_a_jump_is_blamed_on_its_own_place(budget):
+    options = {"activation": "relu", "prove": False, "max_calls": budget}
+    with pytest.raises(wn.ToleranceError, match=r"near 0\.(3|2999)") as caught:
+        wn.approximate(lambda x: 1.0 * (x > 0.3), (0, 1), 0.01, **options)
+    assert "digits" not in str(caught.value)
+
+
+def test_knots_leave_room_for_the_doubt():
+    options = {"activation": "relu", "prove": False, "max_calls": 1999}
+    assert wn.approximate(lambda x: np.sin(20 * x), (0, 1), 1e-3, **options).error <= 1e-3

@@ -147,3 +147,8 @@ def test_bad_tables(X, y, message):
 def test_a_huge_width_is_refused():
     with pytest.raises(ValueError, match="solved_columns"):
         wn.fit([1, 2], [1, 2], width=10**7)
+
+
+def test_one_weighted_row_gives_no_claim():
+    with pytest.raises(ValueError, match="sample_weight is zero"):
+        wn.fit(np.arange(9), np.arange(9), sample_weight=np.arange(9) < 1)

@@ -13,6 +13,8 @@ from .core.layers import Dense
 from .core.limits import limits
 from .core.network import Network
 
+__all__ = ["Automaton", "Halt", "StackMachine", "balanced_brackets", "parity"]
+
 _TOPS = (None, 0, 1)
 _ACTIONS = ("push0", "push1", "pop", "keep")
 # Each symbol takes two bits, and sums of units need one or two to spare.

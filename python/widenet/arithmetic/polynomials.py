@@ -26,7 +26,7 @@ _MOST_REFITTED, _REFIT_BIASES = 128, (-0.9, 0.35, 1.9)
 
 
 def product(
-    domain: Any, *, tol: float, activation: str = "tanh", tree: bool = False
+    domain: Any, tol: float, *, activation: str = "tanh", tree: bool = False
 ) -> Approximation:
     """Return the product of all the inputs.
 
@@ -41,7 +41,7 @@ def product(
     return polynomial({(1,) * len(box): 1}, box, tol=tol, activation=activation, tree=tree)
 
 
-def square(domain: Any, *, tol: float, activation: str = "tanh") -> Approximation:
+def square(domain: Any, tol: float, *, activation: str = "tanh") -> Approximation:
     """Return x^2 from 3 smooth neurons, or from m layers of 3 ReLUs.
 
     On an interval of length l, the ReLUs' error is l^2 4^(-m - 1).
@@ -58,7 +58,7 @@ def square(domain: Any, *, tol: float, activation: str = "tanh") -> Approximatio
 
 
 def power(
-    domain: Any, exponent: int, *, tol: float, activation: str = "tanh", tree: bool = False
+    domain: Any, exponent: int, tol: float, *, activation: str = "tanh", tree: bool = False
 ) -> Approximation:
     """Return x^exponent, from exponent + 1 smooth neurons or else as `product` does."""
     exponent = positive_integer(exponent, "exponent", _MOST_DEGREE)
@@ -74,7 +74,7 @@ def _interval(domain: Any) -> Domain:
 
 
 def polynomial(
-    coefficients: Any, domain: Any, *, tol: float, activation: str = "tanh", tree: bool = False
+    coefficients: Any, domain: Any, tol: float, *, activation: str = "tanh", tree: bool = False
 ) -> Approximation:
     """Return a polynomial, as one `product` for each monomial.
 

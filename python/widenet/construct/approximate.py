@@ -80,7 +80,7 @@ def approximate(
     if budget < _FEWEST_CALLS:
         raise ValueError(f"max_calls must be at least {_FEWEST_CALLS}, to fit and then to measure")
     rng = np.random.default_rng(seed)
-    samples = Samples(target, budget, rng)
+    samples = Samples(target, budget, rng, request.prover)
     with shared_out(target, workers):
         if lipschitz is not None:
             constant = positive_number(lipschitz, "lipschitz", or_zero=True)

@@ -26,6 +26,7 @@ class Judge:
     """Measures networks against a request, and remembers the best.
 
     Attributes:
+        calls_are_few: whether the budget is too small for a thorough search.
         goal: the share of the tolerance that a fit should reach on known samples before it is
             measured, since the search will find somewhat more.
         surprises: how often a proof has refuted a network that measured well.
@@ -37,8 +38,8 @@ class Judge:
         # A search is less thorough with more inputs.
         self._margin = MARGIN if self._dimension == 1 else 1.05 if self._dimension <= 3 else 1.15
         self.goal = (0.95 if self._dimension == 1 else 0.85) / self._margin
-        self._calls_are_few = samples.max_calls < _CALLS_FOR_A_SEARCH * self._dimension**2
-        if self._calls_are_few:  # There may be only one measurement, so it should pass.
+        self.calls_are_few = samples.max_calls < _CALLS_FOR_A_SEARCH * self._dimension**2
+        if self.calls_are_few:  # There may be only one measurement, so it should pass.
             self.goal *= 0.4
         self._jump = 0.0
         self.surprises = 0
@@ -88,12 +89,17 @@ class Judge:
     def accept(self, network: Network) -> Approximation | None:
         """Return the network with its claim, if that meets the tolerance."""
         seen, errors = self._measure(network, may_stop=True)
+        self.remember(network, self._worst_error(network))
         surprises = self.surprises
         if model := self._settle(network, seen, errors):
             return model
         if self.surprises == _MOST_SURPRISES:
             self._fail(network, errors, "The proof keeps finding errors that no sampling shows.")
         if not self._can_measure_again():
+            # With few calls, little is left for measuring another, so it must be far better.
+            gain = 2 if self.calls_are_few else 1
+            if gain * self._worst_error(self._best()) < self._worst_error(network):
+                return self.conclude("")
             self._fail(network, errors, "")
         if self.surprises == surprises:
             if (errors <= self.aims()).all():
@@ -104,13 +110,17 @@ class Judge:
 
     def conclude(self, reason: str) -> Approximation:
         """Measure the best network so far. Raises ToleranceError unless it meets the tolerance."""
-        samples, aims = self._samples, self.aims()
-        # Later samples may have exposed a network that once looked good.
-        finalists = [network for _, network in sorted(self._networks, key=lambda pair: pair[0])[:6]]
-        finalists += [network for _, network in self._networks[-2:]]
-        best = min(finalists, key=lambda network: (samples.errors(network) / aims).max())
+        best = self._best()
         seen, errors = self._measure(best, may_stop=False)
         return self._settle(best, seen, errors) or self._fail(best, errors, reason)
+
+    def _worst_error(self, network: Network) -> float:
+        return float((self._samples.errors(network) / self.aims()).max())
+
+    def _best(self) -> Network:
+        # Later samples may have exposed a network that once looked good.
+        finalists = sorted(self._networks, key=lambda pair: pair[0])[:6] + self._networks[-2:]
+        return min((network for _, network in finalists), key=self._worst_error)
 
     def _can_measure_again(self) -> bool:
         return self._samples.calls_left >= 0.6 * _RESERVE * self._samples.max_calls
@@ -148,16 +158,17 @@ class Judge:
         def has_failed() -> bool:
             return may_stop and self._can_measure_again() and bool((seen() > aims).any())
 
-        if not self._calls_are_few:
+        if not self.calls_are_few:
             self._search(network, max(self.spare_calls(), 0.6 * samples.calls_left), has_failed)
             return (errors := seen()), errors
-        allowed = min(samples.calls_left, _RESERVE * samples.max_calls)
-        guided = int(min(allowed, MOST_CALLS))
-        self._search(network, allowed - guided, has_failed)
-        if has_failed():
-            return (errors := seen()), errors
+        reserve = min(samples.calls_left, _RESERVE * samples.max_calls)
+        guided = int(min(reserve, MOST_CALLS))
         likely = extrapolate_error(samples, network, aims, guided, has_failed)
-        return (errors := seen()), np.maximum(errors, likely + noise)
+        if not has_failed():
+            self._search(network, max(self.spare_calls(), reserve - guided), has_failed)
+        # Peaks lie between the points, and further from them with more inputs.
+        margin = 1.1 if self._dimension == 1 else 1.4 if self._dimension <= 3 else 1.6
+        return seen(), margin * np.maximum(samples.errors(network).max(axis=0), likely) + noise
 
     def _search(self, network: Network, calls: float, should_stop: Callable[[], bool]) -> None:
         samples, d, width = self._samples, self._dimension, network.widths[0]
@@ -175,13 +186,12 @@ class Judge:
 
     def _rounding_noise(self, network: Network) -> Array:
         """Return an allowance for rounding, which has peaks too narrow for any search."""
+        points = self._samples.points[-2000:]
         if network.dtype == np.float32:
-            points = self._samples.points[-2000:]
             gaps = np.abs(network(points) - network.astype(np.float64)(points))
             spread: Array = 0.5 * gaps.reshape(len(points), -1).max(axis=0)
             return spread
         # Neighbouring numbers give fresh rounding errors, and a second difference shows only those.
-        points = self._samples.points[-2000:]
         target = self._samples.target
         step = np.maximum(16 * np.spacing(np.abs(points)), 2.0**-60 * (target.high - target.low))
         gaps = np.abs(network(points + step) - 2 * network(points) + network(points - step))
@@ -205,6 +215,7 @@ class Judge:
                 "so it jumps or is noisy, and no continuous network can follow it."
             )
         elif short_of_calls:
-            reason = f"The budget of max_calls={samples.max_calls:.0f} is spent."
+            calls = f"The budget of max_calls={samples.max_calls:.0f} is spent."
+            reason = f"{reason} {calls}" if "max_width" in reason else calls
         errors = np.maximum(errors, samples.errors(best).max(axis=0))
         request.give_up(self._claim(best, errors), worst, reason)

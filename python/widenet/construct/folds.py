@@ -91,7 +91,7 @@ class Table:
         )
         self._chosen = np.sort(chosen)
         low, high, sample = source.gather(functools.partial(_survey, self._chosen), _both)
-        if not len(sample):
+        if len(sample) < 2:
             raise ValueError("sample_weight is zero on all the rows, or nearly all")
         d = len(low)
         # Copies of a row stay together, or the held-out rows would reward fitting their noise.

@@ -46,7 +46,7 @@ def place_knots(samples: Samples, request: Request, rng: np.random.Generator) ->
         return network, too_wide
 
     interpolant(1)  # If the target jumps or is noisy, this coarse one may stay the best.
-    reason, share = "The error has stopped falling.", 0.97
+    reason, share = "The error has stopped falling.", judge.goal if judge.calls_are_few else 0.97
     with progress_line("approximate") as report:
         tries = 0
         while tries < 6 + judge.surprises:
@@ -59,7 +59,7 @@ def place_knots(samples: Samples, request: Request, rng: np.random.Generator) ->
                 break
             if model := judge.accept(network):
                 return model
-            share = max(0.93 * share, 0.6)
+            share = max(0.93 * share, min(share, 0.6))
     return judge.conclude(reason)
 
 

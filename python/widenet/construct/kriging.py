@@ -90,8 +90,8 @@ def _prior(samples: Samples, network: Network, unit: Array, new: Array) -> tuple
         known = np.append(known[:half], known[np.linspace(half, len(known) - 1, half).astype(int)])
     places = _places(network, np.vstack([new, samples.points[known]]))
     gaps = [np.square(places[len(new) :] - x).sum(axis=1).min() for x in places[: len(new) : 30]]
-    length = _LENGTH * math.sqrt(np.mean(gaps)) + 1e-300
-    process = _Process(places / length, len(unit), len(known) + MOST_CALLS)
+    gap = max(math.sqrt(np.mean(gaps)), 1e-6)
+    process = _Process(places / (_LENGTH * gap), len(unit), len(known) + MOST_CALLS)
     for i, row in enumerate(known, len(new)):
         process.observe(i, process.choose(i), residuals[row])
     return process, residuals
@@ -104,14 +104,21 @@ def extrapolate_error(
 
     `unit` is each output's scale. `should_stop` is asked after each batch.
     """
-    corners = samples.target.from_unit(_furthest_corners(network, max(calls // 5, 2)))
-    points = np.vstack([corners, samples.suspects(network, _CANDIDATES)])
+    # With many inputs, neither corners nor random points come near the centre.
+    centre = np.full((1, network.n_inputs), 0.5)
+    first = samples.target.from_unit(
+        np.vstack([_furthest_corners(network, max(calls // 5, 2)), centre])
+    )
+    suspects = samples.suspects(network, _CANDIDATES)
+    inward = np.linspace(0, 1, len(suspects[::8]))[:, None]
+    suspects[::8] += inward * (first[-1] - suspects[::8])
+    points = np.vstack([first, suspects])
     process, residuals = _prior(samples, network, unit, points)
 
     def most_telling(spread: Array) -> int | None:
         is_open = process.variance[: len(points)] > _SETTLED
         scores = process.reach(_DEVIATIONS * spread)[: len(points)].max(axis=1)
-        scores[: len(corners)] = math.inf
+        scores[: len(first)] = math.inf
         return int(np.where(is_open, scores, -1).argmax()) if is_open.any() else None
 
     # Only points that the fit never saw show how large the error is between its samples.
@@ -129,7 +136,5 @@ def extrapolate_error(
             break
     # As with Student's t, a spread that rests on a few points may be far too low.
     deviations = _DEVIATIONS * (1 + 6 / max(len(surprises), 1))
-    # Peaks lie between the candidates, and further from them with more inputs.
-    margin = 1.1 if network.n_inputs == 1 else 1.4 if network.n_inputs <= 3 else 1.6
-    bound: Array = margin * process.reach(deviations * spread).max(axis=0) * unit
+    bound: Array = process.reach(deviations * spread).max(axis=0) * unit
     return bound

@@ -9,7 +9,7 @@ from ..core.arguments import Array
 from ..core.target import Target
 from ..verify.certify import prove
 from ..verify.graph import Untraceable
-from ..verify.tracing import Formula, trace
+from ..verify.tracing import TRACED_POINTS, Formula, trace
 
 # Budgets, in the usual time on two cores: for a proof that is only tried, and one that is required.
 _TRYING_SECONDS = {1: 1.0, 2: 2.5, 3: 4.0}
@@ -25,6 +25,12 @@ class Prover:
         self._target = target
         self.insists, self.skips = bool(wanted), wanted is not None and not wanted
         self._formula: Formula | None = None
+        self._untraceable = ""
+
+    @property
+    def calls_needed(self) -> int:
+        """The points that tracing may still add to the target's calls."""
+        return 0 if self.skips or self._formula or self._untraceable else TRACED_POINTS
 
     def settle(
         self, model: Approximation, tolerances: Array, points: Array, values: Array
@@ -37,12 +43,15 @@ class Prover:
         if self.skips:
             return model
         target, network = self._target, model.network
-        try:
-            with np.errstate(all="ignore"):
-                self._formula = self._formula or trace(target)
-            self._formula.check(points, values, tolerances)
-        except Untraceable as error:
-            return self._unproved(model, f"f cannot be traced: {error}")
+        if not self._untraceable:
+            try:
+                with np.errstate(all="ignore"):
+                    self._formula = self._formula or trace(target)
+                self._formula.check(points, values, tolerances)
+            except Untraceable as error:
+                self._untraceable = f"f cannot be traced with symbolic values: {error}"
+        if self._untraceable or not self._formula:
+            return self._unproved(model, self._untraceable)
         seconds = _TRYING_SECONDS.get(network.n_inputs, _TRYING_SECONDS_BEYOND)
         errors = np.abs(network(points).reshape(values.shape) - values) / tolerances
         worst = points[np.argsort(errors.max(axis=1))[-10:]]

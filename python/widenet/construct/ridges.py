@@ -76,7 +76,9 @@ def construct_ridges(samples: Samples, request: Request, lipschitz: float) -> Ap
         )
     model = Approximation(network, target.domain, bound, "conditional", target.calls)
     if bound > request.tolerances(samples.values).min():
-        spent = "The budget of max_width or max_calls is spent."
+        given = {"max_width": most_width, "max_calls": samples.max_calls}
+        budgets = " or ".join(f"{name}={most}" for name, most in given.items() if most < math.inf)
+        spent = f"The budget of {budgets} is spent."
         request.give_up(model, worst, spent if layer.error > tol else request.too_few_digits())
     if not request.prover.insists:
         return model

@@ -7,7 +7,7 @@ from ..core.arguments import Array
 from ..core.network import Network
 from ..core.target import Target
 from ..verify.search import climb, far_along, highest_apart, scatter
-from ..verify.tracing import TRACED_POINTS
+from .proofs import Prover
 
 
 class Samples:
@@ -18,14 +18,16 @@ class Samples:
         values: (n, m).
     """
 
-    def __init__(self, target: Target, max_calls: float, rng: np.random.Generator) -> None:
-        self.target, self.max_calls, self._rng = target, max_calls, rng
+    def __init__(
+        self, target: Target, max_calls: float, rng: np.random.Generator, prover: Prover
+    ) -> None:
+        self.target, self.max_calls, self._rng, self._prover = target, max_calls, rng, prover
         self._batches: list[tuple[Array, Array]] = []
         self.count = 0
 
     @property
     def calls_left(self) -> float:
-        return max(self.max_calls - self.target.calls - TRACED_POINTS, 0)
+        return max(self.max_calls - self.target.calls - self._prover.calls_needed, 0)
 
     def add(self, points: Array) -> Array:
         """Call the target at the nearest points of the domain, and return the (k, m) values."""

@@ -38,7 +38,7 @@ class Request:
 
     def too_few_digits(self) -> str:
         advice = " Use dtype=np.float64." if self.dtype == np.float32 else ""
-        return f"Rounding is as large: {self.dtype} has too few digits for it.{advice}"
+        return f"{self.dtype} has too few digits for this tolerance.{advice}"
 
     def give_up(self, best: Approximation, worst: Array, reason: str) -> NoReturn:
         given = {"tol": self.tol, "rtol": self.rtol}

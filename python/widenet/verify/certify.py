@@ -102,7 +102,9 @@ def _search_only(
     _, peaks, heights = climb_from_worst(network, target, unit, 8, rng)
     if heights.max() > tol:
         return _refuted(target.from_unit(peaks[heights.argmax()]), heights.max(), math.inf, 0)
-    return Certificate("undecided", math.inf, reason=f"f cannot be traced: {why}")
+    return Certificate(
+        "undecided", math.inf, None, f"f cannot be traced with symbolic values: {why}"
+    )
 
 
 def _refuted(witness: Array, error: float, bound: float, boxes: int, more: str = "") -> Certificate:
