@@ -47,7 +47,8 @@ def test_failed_allocation():
         lambda: wn.fit(rng.random((2000, 2)), np.ones(2000), width=15_000),
     ]
     in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**26, -1))
+    # Less than a layer of `wide`, which would keep its unpacked weights and leave nothing over.
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**24, -1))
     for call in calls:
         try:
             call()
