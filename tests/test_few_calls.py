@@ -37,6 +37,16 @@ def test_the_claim_covers_the_corners_and_faces(f, d, budget):
     assert model.calls <= budget
 
 
+def test_a_neuron_that_cuts_off_a_corner_hides_no_large_error():
+    def wave(X):
+        return np.cos(2 + 9 * X.mean(axis=1))
+
+    for d, seed in itertools.product([2, 3], range(6)):
+        model = best_within(100, wave, d, rtol=1e-3, prove=False, seed=seed)
+        X = np.linspace(0, 1, 2000)[:, None].repeat(d, axis=1)
+        assert np.abs(model(X) - wave(X)).max() <= model.error
+
+
 def test_an_easy_function_is_still_met():
     model = wn.approximate(lambda x, y: np.exp(x) + y, [(0, 1)] * 2, 1e-2, max_calls=100)
     assert model.guarantee == "proved"

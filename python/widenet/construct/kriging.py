@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.arguments import Array
+from ..core.layers import Dense
 from ..core.network import Network
 from .samples import Samples
 
@@ -62,9 +63,15 @@ class _Process:
 
 def _places(network: Network, points: Array) -> Array:
     """Return coordinates in which points are far apart if they are so to the network."""
-    some_neurons = network.layers[0].weight[:: network.widths[0] // 32 + 1]
-    some_outputs = network(points).reshape(len(points), -1)[:, :8]
-    parts = points, np.einsum("nd,hd->nh", points, some_neurons), some_outputs
+    layer, some = network.layers[0], slice(None, None, network.widths[0] // 32 + 1)
+    neurons = Dense(layer.weight[some], layer.bias[some], layer.activation, dtype=network.dtype)
+    parts = (
+        points,
+        np.einsum("nd,hd->nh", points, neurons.weight),
+        # A sharp neuron that cuts off one sample can hide a large error just beside it.
+        Network([neurons])(points) if network.widths[0] else points,
+        network(points).reshape(len(points), -1)[:, :8],
+    )
     scaled = []
     for part in parts:
         part = part.astype(float) - part[:1]
@@ -112,7 +119,7 @@ def extrapolate_error(
     suspects = samples.suspects(network, _CANDIDATES)
     inward = np.linspace(0, 1, len(suspects[::8]))[:, None]
     suspects[::8] += inward * (first[-1] - suspects[::8])
-    points = np.vstack([first, suspects])
+    points = np.vstack([first, suspects, samples.along_edges(first[:-1], _CANDIDATES // 4)])
     process, residuals = _prior(samples, network, unit, points)
 
     def most_telling(spread: Array) -> int | None:

@@ -84,6 +84,15 @@ class Samples:
             points[bent] = self._near_bends(network, points[bent])
         return points
 
+    def along_edges(self, corners: Array, count: int) -> Array:
+        """Return `count` points, each one of the (k, d) corners moved along one or two axes."""
+        points = corners[self._rng.integers(len(corners), size=count)]
+        axes = self._rng.integers(points.shape[1], size=(count, 2))
+        axes[::2, 1] = axes[::2, 0]
+        moved = self.target.from_unit(self._rng.random(points.shape))
+        np.put_along_axis(points, axes, np.take_along_axis(moved, axes, axis=1), axis=1)
+        return points
+
     def surround(self, point: Array) -> None:
         """Add a point that no sampling found, and others at every distance from it."""
         count = int(min(60 * len(point) + 100, self.calls_left / 3))
