@@ -71,6 +71,23 @@ def test_an_interaction_that_the_first_probes_miss():
     check(f, [(0, 1)] * 3, 2e-3)
 
 
+def test_a_thin_layer_on_a_face_among_axes_that_nearly_all_interact():
+    def borehole(rw, r, tu, hu, tl, hl, length, kw):
+        resistance = np.log(r / rw) * (1 + tu / tl) + 2 * length * tu / (rw**2 * kw)
+        return 2 * np.pi * tu * (hu - hl) / resistance
+
+    low = [0.05, 100, 63_070, 990, 63.1, 700, 1120, 9855]
+    high = [0.15, 50_000, 115_600, 1110, 116, 820, 1680, 12_045]
+    unit = np.random.default_rng(0).uniform(-0.5, 1.5, (100_000, 8)).clip(0, 1)
+    unit[:, 1] **= 6
+    X, widths = (low + unit * np.subtract(high, low)).clip(low, high), []
+    for seed in range(3):
+        model = wn.approximate(borehole, np.transpose([low, high]), 0.1, prove=False, seed=seed)
+        assert np.abs(model(X) - borehole(*X.T)).max() <= model.error <= 0.1
+        widths += model.network.widths
+    assert np.median(widths) < 150
+
+
 def test_rtol_is_for_each_output():
     def f(x):
         return np.column_stack([1e6 * np.sin(x), 1e-6 * np.cos(3 * x), 0 * x + 2])

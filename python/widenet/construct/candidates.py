@@ -8,12 +8,13 @@ from .neurons import place_neurons
 
 
 def propose(
-    fit: LeastSquares, count: int, links: Array | None, rng: np.random.Generator
+    fit: LeastSquares, count: int, links: Array | None, rng: np.random.Generator, at_faces: int = 0
 ) -> tuple[Array, Array]:
     """Return the (count, d + 1) weights of neurons that bend where the residual is large.
 
     `links` is a (d, d) table of the axes that interact, or None if all may. Each neuron keeps to
-    axes that all interact, and the second result marks its free weights.
+    axes that all interact, and the second result marks its free weights. The last `at_faces`
+    neurons are parallel to a nearby face, and may be sharp enough for a thin layer on it.
     """
     points, weights = fit.points[:, :-1], fit.weights
     n, d = points.shape
@@ -46,6 +47,11 @@ def propose(
         sources += [existing, weights.gradients(centres)[np.arange(count), output]]
         sharpest = np.where(rng.random(count) < 0.5, sharpest, 2 * np.linalg.norm(existing, axis=1))
     directions = np.array(sources)[rng.integers(len(sources), size=count), np.arange(count)]
+    if at_faces and d > 1:
+        outward = np.abs(centres[-at_faces:]) / (np.abs(points).max(axis=0) + 1e-300)
+        directions[-at_faces:] = np.eye(d)[(outward**8 * rng.random(outward.shape)).argmax(axis=1)]
+        # Along one axis, the rows are far closer together than any two are in all the axes.
+        sharpest[-at_faces:] = n / 8
     free = np.ones((count, d + 1), bool)
     if links is not None:
         free[:, :-1] = _cliques(links, np.abs(directions) * rng.random((count, d)))

@@ -249,7 +249,8 @@ class Growth:
         self._load_rows()
         if count > 0:
             candidates = int(np.clip(6 * count, 96, 384))
-            fit.grow(*propose(fit, candidates, self._frame.links, self._rng), count)
+            links, at_faces = self._frame.links, candidates // 6
+            fit.grow(*propose(fit, candidates, links, self._rng, at_faces), count)
         fit.prune(width // 8, 0.01 * fit.loss)
 
     def _prune(self) -> None:

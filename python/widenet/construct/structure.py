@@ -15,6 +15,9 @@ from .samples import Samples
 _NEGLIGIBLE = 1e-3
 # With more active directions than this, finding them all costs more calls than it saves.
 _MOST_DIRECTIONS = 10
+# If a larger share of the pairs interact, keeping the rest apart saves few weights, and costs
+# neurons: a function of (x - y) z has no link between x and y, yet is best fitted along x - y.
+_MOST_LINKS = 0.75
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ def find_structure(samples: Samples, tolerances: Array, rng: np.random.Generator
     if not active.any():
         return frame
     basis = None if active.all() else np.eye(d)[active]
-    if not links.all():
+    if links.sum() - len(links) < _MOST_LINKS * len(links) * (len(links) - 1):
         return Frame(frame.origin, frame.scale, basis, links)
     directions = _active_directions(samples, frame, active, tolerances, rng)
     return Frame(frame.origin, frame.scale, basis if directions is None else directions)
