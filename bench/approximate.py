@@ -24,6 +24,9 @@ def worst_error(model: wn.Approximation, problem: Problem) -> float:
 
     unit = rng.uniform(-0.15, 1.15, (400_000, len(low))).clip(0, 1)
     unit[:200_000] = rng.random((200_000, len(low)))
+    # Errors also peak in thin layers on the faces.
+    gaps = rng.choice([-1, 1], 100_000) * 10 ** -rng.uniform(1, 5, 100_000) % 1
+    unit[np.arange(300_000, 400_000), rng.integers(len(low), size=100_000)] = gaps
     best = unit[np.argsort(errors(unit))[-1000:]]
     for step in np.geomspace(0.3, 1e-3, 150):
         moves = step * rng.normal(size=best.shape) * (rng.random(best.shape) < 0.5)

@@ -181,6 +181,8 @@ class Judge:
         each = min(6 * starts * (2 * d + 3), 0.15 * calls, 15_000 + 100 * d)
         # Many short climbs find the peaks, and a few long ones reach the top of sharp ones.
         for rounds in 12, 14, 40:
+            if d > 1 and not should_stop() and (count := int(min(0.05 * calls, 500 * d))):
+                samples.probe_layers(network, self.aims(), count)
             if not should_stop():
                 samples.climb(network, self.aims(), each, rounds)
 

@@ -84,6 +84,23 @@ class Samples:
             points[bent] = self._near_bends(network, points[bent])
         return points
 
+    def probe_layers(self, network: Network, scale: Array, count: int) -> None:
+        """Move `count` samples with high errors to just inside a face. `scale` is per output.
+
+        The error may peak in a thin layer there, which a climb would step across.
+        """
+        target, rng = self.target, self._rng
+        sides = target.high - target.low
+        odds = np.square((self.errors(network) / scale).max(axis=1).clip(1e-100, 1e100))
+        points = self.points[rng.choice(self.count, count, p=odds / odds.sum())]
+        # A layer that the network has begun to follow shows as large weights on its axis.
+        steepest = np.abs(network.layers[0].weight * sides).max(axis=0, initial=1)
+        axes = rng.choice(len(sides), count, p=steepest / steepest.sum())
+        gaps = 10 ** -rng.uniform(1, 4, count)
+        gaps = np.where(rng.random(count) < 0.5, gaps, 1 - gaps)
+        points[np.arange(count), axes] = target.low[axes] + gaps * sides[axes]
+        self.add(points)
+
     def along_edges(self, corners: Array, count: int) -> Array:
         """Return `count` points, each one of the (k, d) corners moved along one or two axes."""
         points = corners[self._rng.integers(len(corners), size=count)]
