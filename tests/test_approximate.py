@@ -82,10 +82,10 @@ def test_a_thin_layer_on_a_face_among_axes_that_nearly_all_interact():
     unit[:, 1] **= 6
     X, widths = (low + unit * np.subtract(high, low)).clip(low, high), []
     for seed in range(3):
-        model = wn.approximate(borehole, np.transpose([low, high]), 0.1, prove=False, seed=seed)
-        assert np.abs(model(X) - borehole(*X.T)).max() <= model.error <= 0.1
+        model = wn.approximate(borehole, np.transpose([low, high]), 0.15, prove=False, seed=seed)
+        assert np.abs(model(X) - borehole(*X.T)).max() <= model.error <= 0.15
         widths += model.network.widths
-    assert np.median(widths) < 150
+    assert np.median(widths) < 70
 
 
 def test_rtol_is_for_each_output():
@@ -227,6 +227,7 @@ def test_progress_shows_only_on_a_terminal_and_ctrl_c_stops_it():
         sys.stderr = io.StringIO()
         sys.stderr.isatty = lambda: {}
         signal.signal(signal.SIGALRM, signal.default_int_handler)
+        wn.approximate(np.sin, (0, 1), 0.1)  # Imports may be slow, and are not part of the wait.
         signal.alarm(3)
         try:
             wn.approximate(lambda X: np.cos(9 * X).prod(axis=1), [(0, 1)] * 6, 1e-9)

@@ -1,6 +1,7 @@
 """Each argument of each public call is given foolish values. It works, or says what is wrong."""
 
 import gc
+import os
 import resource
 from pathlib import Path
 
@@ -41,6 +42,7 @@ def test_foolish_arguments(function, arguments, folder, monkeypatch):
     assert not faults, faults
 
 
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer holds freed memory back")
 def test_a_long_loop_leaks_no_memory():
     def work():
         network = wn.shallow(np.ones((3000, 1)), 0, np.ones(3000))

@@ -113,18 +113,23 @@ def extrapolate_error(
     """
     # With many inputs, neither corners nor random points come near the centre.
     centre = np.full((1, network.n_inputs), 0.5)
-    first = samples.target.from_unit(
-        np.vstack([_furthest_corners(network, max(calls // 5, 2)), centre])
-    )
+    corners = _furthest_corners(network, max(calls // 5, 2))
+    # A fit swings most between its outermost sample and the next, as a polynomial does.
+    inset = 0.03 + 0.94 * corners[:: len(corners) // 2][: 2 * (calls > 10)]
+    first = samples.target.from_unit(np.vstack([corners, inset, centre]))
     suspects = samples.suspects(network, _CANDIDATES)
     inward = np.linspace(0, 1, len(suspects[::8]))[:, None]
     suspects[::8] += inward * (first[-1] - suspects[::8])
-    points = np.vstack([first, suspects, samples.along_edges(first[:-1], _CANDIDATES // 4)])
+    points = np.vstack(
+        [first, suspects, samples.along_edges(first[: len(corners)], _CANDIDATES // 4)]
+    )
     process, residuals = _prior(samples, network, unit, points)
 
-    def most_telling(spread: Array) -> int | None:
+    def most_telling(call: int, spread: Array) -> int | None:
         is_open = process.variance[: len(points)] > _SETTLED
         scores = process.reach(_DEVIATIONS * spread)[: len(points)].max(axis=1)
+        if call % 3 == 0:  # A spread that is too low would otherwise never be found out.
+            scores = process.variance[: len(points)].copy()
         scores[: len(first)] = math.inf
         return int(np.where(is_open, scores, -1).argmax()) if is_open.any() else None
 
@@ -132,7 +137,7 @@ def extrapolate_error(
     surprises: list[Array] = []
     spread = 10 * np.abs(residuals).max(axis=0)
     for batch in np.array_split(np.arange(calls), _BATCHES):
-        chosen = {i: process.choose(i) for _ in batch if (i := most_telling(spread)) is not None}
+        chosen = {i: process.choose(i) for k in batch if (i := most_telling(k, spread)) is not None}
         if not chosen:
             break
         samples.add(points[list(chosen)])
