@@ -139,8 +139,11 @@ inline Function gated(Interval (*gate)(const Interval&), Series (*expand_gate)(c
 struct Gelu {
   static constexpr const char* name = "gelu";
   WIDENET_FORMULA(value) {
-    const P a = min(abs(z), P(kSaturated));
-    return madd(-a, normal_tail(a, exponential(P(-0.5) * a * a)), Relu::value(z));
+    // At this end the exponential's scale is exactly 0, so it needs no clamp of its own.
+    const P a = min(abs(z), P(std::sqrt(2 * (std::numbers::ln2 - kLogTiny<typename P::Scalar>))));
+    const SplitExp<P, -1, false> e(P(0.5) * a * a);
+    const P bell = e.scale * madd(e.rest, e.ratio, P(1));
+    return madd(-a, normal_tail(a, bell), Relu::value(z));
   }
   WIDENET_FORMULA(slope) {
     constexpr double density = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
