@@ -20,6 +20,8 @@ _RESERVE = 0.25
 # Below this many calls times the square of the inputs, a search is too thin to be trusted alone.
 _CALLS_FOR_A_SEARCH = 2000
 _MOST_SURPRISES = 40
+# Up to each number of inputs, the factor on the largest error found. A search misses more in more.
+_MARGINS = (1, MARGIN), (3, 1.05), (6, 1.15), (math.inf, 1.3)
 
 
 class Judge:
@@ -35,8 +37,7 @@ class Judge:
     def __init__(self, samples: Samples, request: Request) -> None:
         self._samples, self._request = samples, request
         self._dimension = len(samples.target.domain)
-        # A search is less thorough with more inputs.
-        self._margin = MARGIN if self._dimension == 1 else 1.05 if self._dimension <= 3 else 1.15
+        self._margin = next(margin for most, margin in _MARGINS if self._dimension <= most)
         self.goal = (0.95 if self._dimension == 1 else 0.85) / self._margin
         self.calls_are_few = samples.max_calls < _CALLS_FOR_A_SEARCH * self._dimension**2
         if self.calls_are_few:  # There may be only one measurement, so it should pass.
