@@ -46,7 +46,7 @@ def test_a_neuron_that_cuts_off_a_corner_hides_no_large_error():
         model = best_within(100, wave, d, rtol=1e-3, prove=False, seed=seed)
         X = np.linspace(0, 1, 2000)[:, None].repeat(d, axis=1)
         ratios.append(np.abs(model(X) - wave(X)).max() / model.error)
-    # The claim is an estimate. On this function it is too low for about one seed in twenty.
+    # The claim is an estimate. On this function it is too low for a few seeds in a hundred.
     assert max(ratios) < 2 and sum(ratio > 1 for ratio in ratios) <= 2
 
 

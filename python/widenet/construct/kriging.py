@@ -1,7 +1,7 @@
 """Measuring an error with few calls, when a search would miss most of the domain.
 
-The error is modelled as a Gaussian process. Each call goes where the error could be largest, and
-the claim covers what it could still be at the points that were not called.
+The error is modelled as a Gaussian process. Each call goes where the error could be largest or is
+least known, and the claim covers what it could still be at the points that were not called.
 """
 
 import math
