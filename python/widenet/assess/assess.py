@@ -10,7 +10,7 @@ from ..core.arguments import Array
 from ..core.network import Network
 from ..problem.approximation import Approximation, revised, with_claim
 from ..problem.claim import Claim
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from ..problem.target import Target
 from ..problem.tolerance import LEAST_TOLERANCE, Tolerance
 from .estimates import Estimate, Estimator, Theorem
@@ -72,7 +72,7 @@ class Assessment:
 
 def assess(
     network: Network,
-    samples: Samples,
+    samples: Sampler,
     tolerance: Tolerance | None,
     estimator: Estimator,
     prover: Prover | None = None,
@@ -133,7 +133,7 @@ def aims(tolerance: Tolerance, values: Array, dtype: np.dtype[Any]) -> Array:
     return nearest
 
 
-def updated(assessment: Assessment, samples: Samples) -> Assessment:
+def updated(assessment: Assessment, samples: Sampler) -> Assessment:
     """Return a rejection with a claim that covers the samples and calls made since."""
     model = assessment.model
     errors = np.maximum(model.errors, samples.errors(model.network).max(axis=0))
@@ -144,6 +144,6 @@ def assess_bound(
     network: Network, target: Target, unit: Array, theorem: Theorem, tol: float | None
 ) -> Assessment:
     """Assess a bound from a construction, after checking it at (n, d) points of the unit cube."""
-    samples = Samples(target)
+    samples = Sampler(target)
     samples.add(target.from_unit(unit))
     return assess(network, samples, None if tol is None else Tolerance(tol), theorem)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arguments import Array
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from ..verify.falsification import calls_per_round, climb
 
 
@@ -129,7 +129,7 @@ def even_steps(step: float) -> Callable[[Array], Array]:
     return lambda unit: np.full((len(unit), 1), step)
 
 
-def effort_within(samples: Samples, calls: float, most_rounds: int) -> tuple[int, int] | None:
+def effort_within(samples: Sampler, calls: float, most_rounds: int) -> tuple[int, int] | None:
     """Return the climbers and the rounds that some calls pay for, if they pay for any."""
     total = min(calls, samples.calls_left) / calls_per_round(len(samples.target.low))
     rounds = int(min(total / POLICY.fewest_climbers, most_rounds))

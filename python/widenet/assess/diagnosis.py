@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arguments import Array, spell_point
 from ..problem.approximation import Approximation, ToleranceError
 from ..problem.domain import to_unit
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from .assess import Assessment, Reason, Verdict, resolution
 from .search import rounding_noise
 
@@ -50,7 +50,7 @@ def too_few_digits(dtype: np.dtype[Any]) -> str:
     return f"{dtype} has too few digits for this tolerance.{advice}"
 
 
-def is_held_back_by_rounding(assessment: Assessment, samples: Samples) -> bool:
+def is_held_back_by_rounding(assessment: Assessment, samples: Sampler) -> bool:
     network, allowed = assessment.model.network, assessment.allowed
     floor = resolution(samples.values, network.dtype)
     rounding = np.maximum(
@@ -60,7 +60,7 @@ def is_held_back_by_rounding(assessment: Assessment, samples: Samples) -> bool:
     return bool((matters | (floor > allowed)).any())
 
 
-def largest_jump(samples: Samples, near: Array, aims: Array) -> float:
+def largest_jump(samples: Sampler, near: Array, aims: Array) -> float:
     """Return how far the target moves across a tiny step near a point, in units of `aims`."""
     if samples.calls_left < POLICY.bisections:
         return 0

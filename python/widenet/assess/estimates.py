@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arguments import Array, spell_point
 from ..core.network import Network
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 
 
 class Estimate(NamedTuple):
@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
 
 
 class Estimator(Protocol):
-    def __call__(self, network: Network, samples: Samples, aims: Array) -> Estimate:
+    def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         """Estimate the errors, and leave the worst points that were found among the samples.
 
         `aims` has the size of error that matters in each output.
@@ -51,7 +51,7 @@ class Theorem:
     search: Estimator | None = None
     guarantee: str = "conditional"
 
-    def __call__(self, network: Network, samples: Samples, aims: Array) -> Estimate:
+    def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         if self.search:
             self.search(network, samples, aims)
         bounds, found = np.full(network.n_outputs, self.errors), samples.errors(network)

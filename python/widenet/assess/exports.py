@@ -19,7 +19,7 @@ from ..core.network import Network, compact_network, form_of
 from ..problem.approximation import Approximation, ToleranceError, as_network, revised, with_claim
 from ..problem.claim import Claim
 from ..problem.domain import Domain
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from ..problem.target import Target
 from ..problem.tolerance import LEAST_TOLERANCE, Tolerance, for_outputs
 from ..verify.falsification import scatter
@@ -76,7 +76,7 @@ def exported(model: Network | Approximation, evaluator: Evaluator, tol: Any = No
 
     # An axis of a fit's extent has no length if its column is constant.
     domain = Domain([(low, max(high, low + 4 * math.ulp(abs(low) or 1))) for low, high in box])
-    samples = Samples(Target(network, domain, vectorized=True))
+    samples = Sampler(Target(network, domain, vectorized=True))
     unit = scatter(POLICY.sizing_points, network.n_inputs, np.random.default_rng(0))
     samples.add(samples.target.from_unit(unit))
     asked = tol or claim.tolerances
@@ -101,7 +101,7 @@ def exported(model: Network | Approximation, evaluator: Evaluator, tol: Any = No
     return conclude(result, _advice(model, evaluator, limit))
 
 
-def _default_limit(model: Approximation, samples: Samples, evaluator: Evaluator) -> Array:
+def _default_limit(model: Approximation, samples: Sampler, evaluator: Evaluator) -> Array:
     errors, tolerances = model.errors, model.claim.tolerances
     if tolerances is not None:
         limit = np.maximum(tolerances, POLICY.grace * errors)
@@ -185,7 +185,7 @@ class _Transfer:
     goal: Array
     limit: Array
 
-    def __call__(self, network: Network, samples: Samples, aims: Array) -> Estimate:
+    def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         claim, errors = self.model.claim, self.model.errors
         if claim.evaluator == self.evaluator.name and network is self.model.network:
             return Estimate(errors, errors, claim.guarantee)
@@ -221,7 +221,7 @@ class _Transfer:
             ours = error_bounds(source, domain, Evaluator("widenet", source.dtype, {}))
         return theirs.total + ours.total, None
 
-    def _measure(self, network: Network, samples: Samples, allowed_for: Array | None) -> Array:
+    def _measure(self, network: Network, samples: Sampler, allowed_for: Array | None) -> Array:
         source, errors, target = self.model.network, self.model.errors, samples.target
         form, cast_form = form_of(source), form_of(self.cast)
         # Rounded towers differ from the old by a whole step beside a plane, though both are as

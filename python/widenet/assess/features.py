@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ..core.arguments import Array
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from ..verify.falsification import calls_per_round, climb
 from .climbs import Climbs, effort_within, even_steps
 from .probes import toward_middle
@@ -53,7 +53,7 @@ class FeaturePolicy:
 POLICY = FeaturePolicy()
 
 
-def find_features(samples: Samples, calls: float, rng: np.random.Generator) -> None:
+def find_features(samples: Sampler, calls: float, rng: np.random.Generator) -> None:
     """Sample the middle, the target's extremes and where it is roughest, within some calls."""
     d, outputs = samples.points.shape[1], samples.values.shape[1]
     end = samples.target.calls + min(calls, samples.calls_left)
@@ -71,7 +71,7 @@ def find_features(samples: Samples, calls: float, rng: np.random.Generator) -> N
             _climb_to_roughest(samples, int(axes[i % d]), int(order[i % outputs]), rng)
 
 
-def _climb_to_extremes(samples: Samples, calls: float, rng: np.random.Generator) -> None:
+def _climb_to_extremes(samples: Sampler, calls: float, rng: np.random.Generator) -> None:
     target, values = samples.target, samples.values
     climbers = POLICY.climbers * min(values.shape[1], POLICY.most_outputs)
     wanted = climbers * POLICY.rounds * calls_per_round(len(target.low))
@@ -86,7 +86,7 @@ def _climb_to_extremes(samples: Samples, calls: float, rng: np.random.Generator)
         climbs.run(samples.unit_points, values - level, *effort)
 
 
-def _climb_to_roughest(samples: Samples, axis: int, output: int, rng: np.random.Generator) -> None:
+def _climb_to_roughest(samples: Sampler, axis: int, output: int, rng: np.random.Generator) -> None:
     """Move a line that runs along one axis, until it passes through a feature of one output."""
     target, d = samples.target, len(samples.target.low)
     nodes = chebyshev.chebpts1(POLICY.nodes)

@@ -13,7 +13,7 @@ import numpy as np
 from ..core.arguments import Array
 from ..core.layers import Dense
 from ..core.network import Network
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from ..problem.target import Target
 from . import margins
 from .climbs import Climbs, even_steps
@@ -84,7 +84,7 @@ def _furthest_corners(network: Network, count: int) -> Array:
     return np.vstack([chosen, ~chosen]).astype(float)
 
 
-def _prior(network: Network, samples: Samples, residuals: Array, new: Array) -> GaussianProcess:
+def _prior(network: Network, samples: Sampler, residuals: Array, new: Array) -> GaussianProcess:
     """Return a process on the `new` points and then the known ones, given their residuals."""
     known = np.argsort(-np.abs(residuals).max(axis=1), kind="stable")
     if len(known) > POLICY.most_known:  # The worst, and an even share of the rest.
@@ -120,7 +120,7 @@ def _inner_extremes(
 
 
 def _candidates(
-    network: Network, samples: Samples, calls: int, rng: np.random.Generator
+    network: Network, samples: Sampler, calls: int, rng: np.random.Generator
 ) -> tuple[Array, int]:
     """Return points of the domain, and how many of the first are to be called in any case."""
     target = samples.target
@@ -136,7 +136,7 @@ def _candidates(
 
 def extrapolate_error(
     network: Network,
-    samples: Samples,
+    samples: Sampler,
     aims: Array,
     calls: int,
     rng: np.random.Generator,

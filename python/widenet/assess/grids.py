@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arguments import Array
 from ..core.forms.grids import GridForm
 from ..core.network import Network
-from ..problem.samples import Samples, residuals_of
+from ..problem.sampler import Sampler, residuals_of
 from ..problem.target import Target
 from . import margins
 from .climbs import POLICY as CLIMBS
@@ -78,7 +78,7 @@ class GridSearch:
         # Many planes at once are slow to evaluate, so with many inputs the share is smaller.
         self._zone_share = min(POLICY.zone_share, 1 / len(form.cells))
 
-    def __call__(self, network: Network, samples: Samples, aims: Array) -> Estimate:
+    def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         form, rng, d = self._form, self._rng, network.n_inputs
         self._network, self._aims = network, aims
         if d >= POLICY.inputs_for_features and samples.count < POLICY.for_features:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..core.network import Network
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from . import margins
 from .estimates import Estimate
 from .few_calls import POLICY as KRIGING
@@ -19,7 +19,7 @@ from .search import climb_highest, rounding_noise, search
 class CallBudget:
     """How `max_calls` is shared between fitting and measuring."""
 
-    samples: Samples
+    samples: Sampler
     # The share of the budget that is kept for the last measurement.
     reserve: float = 0.25
     # A measurement takes this share of what is left, and needs this share of the reserve.
@@ -54,7 +54,7 @@ class Measurement:
     rng: np.random.Generator
     may_stop: bool
 
-    def __call__(self, network: Network, samples: Samples, aims: Array) -> Estimate:
+    def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         budget, noise = CallBudget(samples), rounding_noise(network, samples)
         margin = margins.margin_for(margins.SEARCH, network.n_inputs)
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.arguments import Array
 from ..core.network import Network
 from ..problem.domain import to_unit
-from ..problem.samples import Samples, residuals_of
+from ..problem.sampler import Sampler, residuals_of
 from ..tracing.formula import TRACED_POINTS, Formula, trace
 from ..tracing.graph import Untraceable
 from ..verify.certify import Certificate, prove
@@ -48,7 +48,7 @@ class Prover:
         refutations: how often a proof has found a counterexample.
     """
 
-    def __init__(self, samples: Samples, wanted: Any) -> None:
+    def __init__(self, samples: Sampler, wanted: Any) -> None:
         if wanted is not None and not isinstance(wanted, bool | np.bool_):
             raise ValueError(f"prove must be True, False or None, not {wanted!r}")
         self.insists, self.skips = bool(wanted), wanted is not None and not wanted

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.activations import TRAITS
 from ..core.arguments import Array
 from ..core.network import Network
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from ..verify.falsification import PATTERN, calls_per_round, climb, scatter
 from . import margins
 from .climbs import POLICY as CLIMBS
@@ -66,7 +66,7 @@ POLICY = SearchPolicy()
 
 def search(
     network: Network,
-    samples: Samples,
+    samples: Sampler,
     aims: Array,
     calls: float,
     rng: np.random.Generator,
@@ -91,7 +91,7 @@ def search(
 
 def _one_pass(
     network: Network,
-    samples: Samples,
+    samples: Sampler,
     aims: Array,
     calls: float,
     rng: np.random.Generator,
@@ -144,7 +144,7 @@ def _one_pass(
 
 def climb_highest(
     network: Network,
-    samples: Samples,
+    samples: Sampler,
     aims: Array,
     rng: np.random.Generator,
     should_stop: Callable[[], bool],
@@ -166,7 +166,7 @@ def climb_highest(
             return
 
 
-def _recording(network: Network, samples: Samples) -> Callable[[Array], Array]:
+def _recording(network: Network, samples: Sampler) -> Callable[[Array], Array]:
     """Return the network's residual on the unit cube, as a function that keeps its samples."""
 
     def residual_at(unit: Array) -> Array:
@@ -183,7 +183,7 @@ def _drawn_by_error(errors: Array, aims: Array, count: int, rng: np.random.Gener
     return rows
 
 
-def rounding_noise(network: Network, samples: Samples) -> Array:
+def rounding_noise(network: Network, samples: Sampler) -> Array:
     """Return an (m,) allowance for rounding, which has peaks too narrow for any search."""
     points, target = samples.points[-POLICY.rounding_points :], samples.target
     size: Array
@@ -215,7 +215,7 @@ class ScatterSearch:
     rounds: int = 20
     step: float = 0.1
 
-    def __call__(self, network: Network, samples: Samples, aims: Array) -> Estimate:
+    def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         rng = np.random.default_rng(1)
         samples.add(samples.target.from_unit(scatter(self.probes, network.n_inputs, rng)))
         residual_at = _recording(network, samples)

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arguments import Array
 from ..core.layers import stored_weights
 from ..core.network import Network
-from ..problem.samples import HUGE_ERROR
+from ..problem.sampler import HUGE_ERROR
 from ..problem.target import Target
 from . import margins
 from .evaluators import Evaluator, Simulation

@@ -12,7 +12,7 @@ from ..core.arguments import network_dtype, positive_integer, positive_number
 from ..core.environment import default_arithmetic
 from ..problem.approximation import Approximation
 from ..problem.domain import Domain
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from ..problem.target import Target
 from ..problem.tolerance import Tolerance
 from ..problem.workers import shared_out
@@ -77,7 +77,7 @@ def approximate(
     budget = math.inf if max_calls is None else positive_integer(max_calls, "max_calls")
     if budget < _FEWEST_CALLS:
         raise ValueError(f"max_calls must be at least {_FEWEST_CALLS}, to fit and then to measure")
-    samples = Samples(target, budget)
+    samples = Sampler(target, budget)
     request = Request(
         samples,
         tolerance,

@@ -16,7 +16,7 @@ from ..core.forms.interpolants import DeepInterpolant, Interpolant, TwoSidedInte
 from ..core.network import Network, compact_network
 from ..core.progress import progress_line
 from ..problem.approximation import Approximation
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from .request import Request
 from .selection import ModelSelection
 
@@ -107,7 +107,7 @@ def _can_be_compact(request: Request) -> bool:
     return request.activation == "relu" and request.dtype == FLOAT64
 
 
-def _in_order(samples: Samples) -> tuple[Array, Array]:
+def _in_order(samples: Sampler) -> tuple[Array, Array]:
     x, first = np.unique(samples.points[:, 0], return_index=True)
     return x, samples.values[first]
 

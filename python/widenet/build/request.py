@@ -10,7 +10,7 @@ from ..assess.proofs import Prover
 from ..core.arguments import Array, first_unfit
 from ..core.layers import Dense
 from ..core.network import Network
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from ..problem.tolerance import Tolerance
 
 
@@ -18,7 +18,7 @@ from ..problem.tolerance import Tolerance
 class Request:
     """The checked arguments, and the samples and random numbers that every route draws on."""
 
-    samples: Samples
+    samples: Sampler
     tolerance: Tolerance
     prover: Prover
     activation: str

@@ -12,7 +12,7 @@ from ..assess.search import ScatterSearch
 from ..core.inclusions import inclusion_of
 from ..core.layers import Dense
 from ..core.network import Network
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from ..problem.target import Target
 from ..problem.tolerance import Tolerance
 from ..verify.falsification import errors_at, scatter
@@ -87,6 +87,6 @@ def best_scale(build: Callable[[float], Network], target: Target, tol: float) ->
 
 def assess_scaled(network: Network, target: Target, tol: float, noise: float = 0) -> Assessment:
     """Measure the network, and prove its error if that is within reach. `noise` is the target's."""
-    samples = Samples(target)
+    samples = Sampler(target)
     samples.add(target.low[None])
     return assess(network, samples, Tolerance(tol), ScatterSearch(noise), Prover(samples, None))

@@ -20,7 +20,7 @@ from ..core.limits import limits
 from ..core.network import Network, shallow
 from ..problem.approximation import Approximation, as_network
 from ..problem.domain import Domain, check_inputs, corners
-from ..problem.samples import Samples
+from ..problem.sampler import Sampler
 from ..problem.target import Target
 
 
@@ -154,7 +154,7 @@ def narrow_lipschitz(
     network = compose(linear(np.eye(d + 1)[d]), *stages[::-1])
     error = slope * (math.sqrt(d / n) / 2 + math.sqrt(d) / n)
     error += 2.0**-48 * len(stages) * (np.abs(values).max() + slope * math.sqrt(n * d))
-    samples = Samples(target)
+    samples = Sampler(target)
     samples.record(target.from_unit(vertices + 0.5), values[:, None])
     theorem = Theorem(error, f"lipschitz={lipschitz:g} is too small")
     return conclude(assess(network, samples, None, theorem))

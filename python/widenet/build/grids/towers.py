@@ -18,7 +18,7 @@ from ...core.limits import limits, spell_count
 from ...core.network import compact_network
 from ...problem.approximation import Approximation
 from ...problem.domain import Domain
-from ...problem.samples import Samples
+from ...problem.sampler import Sampler
 from ...problem.target import Target
 from ...problem.tolerance import Tolerance
 from ...problem.workers import shared_out
@@ -76,7 +76,7 @@ def towers(
     tolerance = None if tol is None else Tolerance.given(tol)
     if lipschitz is not None:
         lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
-    samples, rng = Samples(target), np.random.default_rng(seed)
+    samples, rng = Sampler(target), np.random.default_rng(seed)
     grids = _Refinement(
         samples, _KINDS[activation], tolerance, lipschitz, Prover(samples, prove), rng
     )
@@ -112,7 +112,7 @@ class _Refinement:
 
     def __init__(
         self,
-        samples: Samples,
+        samples: Sampler,
         kind: type[Towers | Hats],
         tolerance: Tolerance | None,
         lipschitz: float | None,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arguments import Array
-from ...problem.samples import Samples
+from ...problem.sampler import Sampler
 from ...solvers.frames import Frame
 
 
@@ -44,7 +44,7 @@ class StructurePolicy:
 POLICY = StructurePolicy()
 
 
-def find_structure(samples: Samples, tolerances: Array, rng: np.random.Generator) -> Frame:
+def find_structure(samples: Sampler, tolerances: Array, rng: np.random.Generator) -> Frame:
     """Return a frame without the axes and directions that the target ignores."""
     frame = Frame.around(samples.target)
     d = len(frame.scale)
@@ -61,7 +61,7 @@ def find_structure(samples: Samples, tolerances: Array, rng: np.random.Generator
 
 
 def _interactions(
-    samples: Samples, tolerances: Array, rng: np.random.Generator
+    samples: Sampler, tolerances: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return which axes matter, and which pairs of those have a mixed difference."""
     target = samples.target
@@ -101,7 +101,7 @@ def _interactions(
 
 
 def _active_directions(
-    samples: Samples, frame: Frame, active: Array, tolerances: Array, rng: np.random.Generator
+    samples: Sampler, frame: Frame, active: Array, tolerances: Array, rng: np.random.Generator
 ) -> Array | None:
     """Return (r, d) rows that span the gradients, the active subspace, if it is a small one."""
     target, d = samples.target, len(active)

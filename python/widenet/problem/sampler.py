@@ -13,7 +13,7 @@ from .target import Target
 HUGE_ERROR = 1e150
 
 
-class Samples:
+class Sampler:
     """The points at which a target has been called, within a budget of calls.
 
     Attributes:
