@@ -14,6 +14,7 @@ from .core.version import __version__
 from .problem.approximation import Approximation, ToleranceError
 from .problem.claim import Claim
 from .problem.domain import Domain
+from .problem.tolerance import Relative, relative
 
 if TYPE_CHECKING:
     from . import analysis, arithmetic, blocks, deep, logic, recurrent
@@ -67,6 +68,7 @@ __all__ = [
     "Domain",
     "History",
     "Network",
+    "Relative",
     "ToleranceError",
     "__version__",
     "analysis",
@@ -88,6 +90,7 @@ __all__ = [
     "output_range",
     "plot",
     "recurrent",
+    "relative",
     "save",
     "set_num_threads",
     "shallow",

@@ -13,14 +13,14 @@ from ..core.environment import default_arithmetic
 from ..core.limits import limits
 from ..core.network import Network, shallow
 from ..problem.approximation import as_network
-from ..problem.domain import Domain, check_inputs
+from ..problem.domain import as_box, check_inputs
 from .cells import Polygon, cells, joined
 
 _MOST_DIGITS = 1_000_000
 
 
 def _regions(net: Any, domain: Any) -> list[list[Polygon]]:
-    network, box = as_network(net), Domain(domain)
+    network, box = as_network(net), as_box(domain)
     check_inputs(box, network.n_inputs)
     if len(box) > 2 or any(
         layer.activation not in ("relu", "identity") for layer in network.layers

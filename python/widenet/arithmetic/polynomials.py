@@ -18,7 +18,7 @@ from ..core.environment import default_arithmetic
 from ..core.layers import Dense
 from ..core.network import Network, shallow
 from ..problem.approximation import Approximation
-from ..problem.domain import Domain, corners
+from ..problem.domain import Domain, as_box, corners
 from ..problem.target import Target
 from ..verify.falsification import errors_at, scatter
 from .gates import MOST_TEETH, SMOOTH, gate_tree, relu_gate, relu_square, smooth_gate
@@ -43,7 +43,7 @@ def product(
     Raises:
         ToleranceError: rounding does not allow `tol`.
     """
-    box = Domain(domain)
+    box = as_box(domain)
     return polynomial({(1,) * len(box): 1}, box, tol=tol, activation=activation, tree=tree)
 
 
@@ -76,7 +76,7 @@ def power(
 
 
 def _interval(domain: Any) -> Domain:
-    if len(box := Domain(domain)) > 1:
+    if len(box := as_box(domain)) > 1:
         raise ValueError(f"domain must be one (low, high) pair, but has {len(box)} axes")
     return box
 
@@ -96,7 +96,7 @@ def polynomial(
         activation: a smooth one, or "relu".
         tree: multiply two factors at a time, which keeps its accuracy at high degrees.
     """
-    box, tol = Domain(domain), positive_number(tol, "tol")
+    box, tol = as_box(domain), positive_number(tol, "tol")
     if activation not in (*SMOOTH, "relu"):
         raise ValueError(
             f"activation must be 'relu' or one of {', '.join(SMOOTH)}, not {activation!r}"

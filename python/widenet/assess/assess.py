@@ -8,12 +8,14 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..core.network import Network
-from ..problem.approximation import Approximation, revised, with_claim
+from ..problem.approximation import Approximation, with_claim
 from ..problem.claim import Claim
+from ..problem.domain import Domain
 from ..problem.sampler import Sampler
 from ..problem.target import Target
-from ..problem.tolerance import LEAST_TOLERANCE, Tolerance
+from ..problem.tolerance import LEAST_TOLERANCE, Relative, Tolerance
 from .estimates import Estimate, Estimator, Theorem
+from .features import largest_sizes
 from .margins import SEARCH, margin_for
 from .proofs import Prover
 
@@ -40,6 +42,7 @@ class Assessment:
 
     Attributes:
         model: the network with the claim that the evidence supports, whatever the verdict.
+        errors: (m,), those claimed, in the samples' units.
         allowed: (m,), the tolerance on each output, which is infinite if there is none.
         worst: (d,), the sample with the largest error for its tolerance, if a search found it.
     """
@@ -47,6 +50,7 @@ class Assessment:
     reason: Reason
     model: Approximation
     tolerance: Tolerance | None
+    errors: Array
     allowed: Array
     estimate: Estimate
     worst: Array | None
@@ -67,7 +71,7 @@ class Assessment:
     def excess(self) -> float:
         """The largest claimed error, in tolerances."""
         with np.errstate(over="ignore"):
-            return float((self.model.errors / self.allowed).max())
+            return float((self.errors / self.allowed).max())
 
 
 def assess(
@@ -83,61 +87,79 @@ def assess(
     """
     scale = np.ones(network.n_outputs)
     if tolerance is not None:
-        scale = aims(tolerance, samples.values, network.dtype)
+        scale = aims(tolerance, samples, network.dtype)
     estimate = estimator(network, samples, scale)
     while tolerance is not None and estimate.is_partial:
         # New samples may have widened a range, and with it the tolerance that stopped the search.
-        if (estimate.likely > (wider := aims(tolerance, samples.values, network.dtype))).any():
+        if (estimate.likely > (wider := aims(tolerance, samples, network.dtype))).any():
             break
         estimate = estimator(network, samples, scale := wider)
     allowed = scale * np.inf if tolerance is None else tolerance.allowed(samples.values)
-    claim = Claim(tuple(estimate.errors), estimate.guarantee, samples.target.domain)
+    errors, guarantee, note, absolute = estimate.errors, estimate.guarantee, "", None
 
     reason = None
     if prover and not prover.skips and (estimate.likely <= allowed).all():
         proof = prover.prove(network, prover.goal(estimate) if tolerance is None else allowed)
         if proof.bounds is not None:
-            claim = replace(claim, errors=tuple(proof.bounds), guarantee="proved")
+            errors, guarantee, absolute = proof.bounds, "proved", proof.bounds
+            if (shares := getattr(proof, "relative_bounds", None)) is not None:
+                errors = np.where(np.isnan(shares), errors, shares)
         elif proof.witness is not None:
-            found = margin_for(SEARCH, network.n_inputs) * samples.errors(network).max(axis=0)
-            errors = np.maximum(estimate.errors, found)
-            claim = replace(claim, errors=tuple(errors), guarantee="measured")
-            reason = Reason.FOUND_BY_PROOF
+            margin = margin_for(SEARCH, samples.target.dimension)
+            errors = np.maximum(errors, margin * samples.errors(network).max(axis=0))
+            guarantee, reason = "measured", Reason.FOUND_BY_PROOF
         else:
-            claim = replace(claim, note=f"not proved: {proof.reason}")
-            if prover.insists and (estimate.errors <= allowed).all():
+            note = f"not proved: {proof.reason}"
+            if prover.insists and (errors <= allowed).all():
                 reason = Reason.REQUIRED_PROOF_FAILED
 
+    claim = replace(claim_for(network, samples, errors, guarantee, absolute), note=note)
     seen = samples.errors(network)
-    if reason is None and (claim.errors <= allowed).all():
+    if reason is None and (errors <= allowed).all():
         reason = Reason.WITHIN_TOLERANCE
-        claim = replace(claim, tolerances=None if tolerance is None else tuple(allowed))
+        claim = replace(claim, tolerances=tolerance.stated(allowed) if tolerance else None)
     elif reason is None:
         is_found = (seen > allowed).any()
         reason = Reason.FOUND_BY_SEARCH if is_found else Reason.ESTIMATE_ABOVE_TOLERANCE
-    model = with_claim(network, replace(claim, calls=samples.target.calls))
     with np.errstate(over="ignore"):
         worst = samples.points[(seen / scale).max(axis=1).argmax()]
-    return Assessment(reason, model, tolerance, allowed, estimate, worst)
+    model = with_claim(network, claim)
+    return Assessment(reason, model, tolerance, errors, allowed, estimate, worst)
 
 
-def resolution(values: Array, dtype: np.dtype[Any]) -> Array:
+def claim_for(
+    network: Network, samples: Sampler, errors: Array, guarantee: str, absolute: Array | None = None
+) -> Claim:
+    """Return the claim for (m,) errors in the samples' units, with any proved `absolute` ones."""
+    target, stated = samples.target, samples.tolerance.stated(errors)
+    relative = tuple(error if isinstance(error, Relative) else None for error in stated)
+    if absolute is None:
+        absolute = errors * largest_sizes(network, samples, errors) if any(relative) else errors
+    domain = Domain(target.domain, log=target.chart.log_axes)
+    largest = tuple(np.minimum(absolute, np.finfo(float).max))
+    return Claim(largest, guarantee, domain, calls=target.calls, relative=relative)
+
+
+def resolution(samples: Sampler, dtype: np.dtype[Any]) -> Array:
     """Return, for each output, an error below which the dtype leaves nothing to fit."""
-    floor: Array = 2 * float(np.finfo(dtype).eps) * np.abs(values).max(axis=0)
+    floor: Array = (
+        2 * float(np.finfo(dtype).eps) * np.abs(samples.values / samples.sizes).max(axis=0)
+    )
     return np.maximum(floor, LEAST_TOLERANCE)
 
 
-def aims(tolerance: Tolerance, values: Array, dtype: np.dtype[Any]) -> Array:
+def aims(tolerance: Tolerance, samples: Sampler, dtype: np.dtype[Any]) -> Array:
     """Return each output's tolerance, or the nearest to it that the dtype could reach."""
-    nearest: Array = np.maximum(tolerance.allowed(values), resolution(values, dtype))
+    nearest: Array = np.maximum(tolerance.allowed(samples.values), resolution(samples, dtype))
     return nearest
 
 
 def updated(assessment: Assessment, samples: Sampler) -> Assessment:
     """Return a rejection with a claim that covers the samples and calls made since."""
     model = assessment.model
-    errors = np.maximum(model.errors, samples.errors(model.network).max(axis=0))
-    return replace(assessment, model=revised(model, errors=errors, calls=samples.target.calls))
+    errors = np.maximum(assessment.errors, samples.errors(model.network).max(axis=0))
+    claim = replace(claim_for(model.network, samples, errors, model.guarantee), note=model.note)
+    return replace(assessment, model=with_claim(model.network, claim), errors=errors)
 
 
 def assess_bound(

@@ -131,6 +131,6 @@ def even_steps(step: float) -> Callable[[Array], Array]:
 
 def effort_within(samples: Sampler, calls: float, most_rounds: int) -> tuple[int, int] | None:
     """Return the climbers and the rounds that some calls pay for, if they pay for any."""
-    total = min(calls, samples.calls_left) / calls_per_round(len(samples.target.low))
+    total = min(calls, samples.calls_left) / calls_per_round(samples.target.dimension)
     rounds = int(min(total / POLICY.fewest_climbers, most_rounds))
     return (int(total / rounds), rounds) if rounds else None

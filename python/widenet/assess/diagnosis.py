@@ -7,7 +7,6 @@ import numpy as np
 
 from ..core.arguments import Array, spell_point
 from ..problem.approximation import Approximation, ToleranceError
-from ..problem.domain import to_unit
 from ..problem.sampler import Sampler
 from .assess import Assessment, Reason, Verdict, resolution
 from .search import rounding_noise
@@ -35,10 +34,10 @@ def conclude(assessment: Assessment, why: str = "") -> Approximation:
     if assessment.reason is Reason.REQUIRED_PROOF_FAILED:
         raise ToleranceError(f"prove=True, but the error is {model.note}", model)
     with np.errstate(over="ignore"):
-        output = int((model.errors / assessment.allowed).argmax())
-    error, allowed = model.errors[output], assessment.allowed[output]
+        output = int((assessment.errors / assessment.allowed).argmax())
+    error, allowed = assessment.errors[output], assessment.allowed[output]
     digits = 3 if f"{error:.3g}" != f"{allowed:.3g}" else 6
-    found = f"the best error is {error:.{digits}g}"
+    found = f"the best error is {model.claim.stated[output]:.{digits}g}"
     found += f" in output {output}" if len(model.errors) > 1 else ""
     if assessment.worst is not None:
         found += f", and is largest near {spell_point(assessment.worst)}"
@@ -52,11 +51,11 @@ def too_few_digits(dtype: np.dtype[Any]) -> str:
 
 def is_held_back_by_rounding(assessment: Assessment, samples: Sampler) -> bool:
     network, allowed = assessment.model.network, assessment.allowed
-    floor = resolution(samples.values, network.dtype)
+    floor = resolution(samples, network.dtype)
     rounding = np.maximum(
         POLICY.resolutions * floor, POLICY.roundings * rounding_noise(network, samples)
     )
-    matters = rounding > np.maximum(allowed, POLICY.least_share * assessment.model.errors)
+    matters = rounding > np.maximum(allowed, POLICY.least_share * assessment.errors)
     return bool((matters | (floor > allowed)).any())
 
 
@@ -64,9 +63,11 @@ def largest_jump(samples: Sampler, near: Array, aims: Array) -> float:
     """Return how far the target moves across a tiny step near a point, in units of `aims`."""
     if samples.calls_left < POLICY.bisections:
         return 0
-    target, values = samples.target, samples.values / aims
-    distances = np.abs(samples.unit_points - to_unit(near, target.low, target.high)).max(axis=1)
+    target = samples.target
+    distances = np.abs(samples.unit_points - target.to_unit(near)).max(axis=1)
     centre = distances.argmin()
+    aims = aims * samples.sizes[centre]
+    values = samples.values / aims
     # Bisect toward the sample that differs most for its distance. A jump wins at any distance.
     changes = np.abs(values - values[centre]).max(axis=1)
     ends = [centre, (changes / np.sqrt(np.maximum(distances, 1e-30))).argmax()]
@@ -76,6 +77,9 @@ def largest_jump(samples: Sampler, near: Array, aims: Array) -> float:
         if (middle == x).all(axis=1).any():
             break
         value = samples.add(middle) / aims
+        if not np.array_equal(samples.points[-1:], middle):  # f has no value between the ends.
+            return 0
         calmer = np.abs(y - value).max(axis=1).argmin()
         x[calmer], y[calmer] = middle[0], value[0]
-    return float(np.abs(y[0] - y[1]).max())
+    there = samples.tolerance.sizes(y * aims).max(axis=0) / samples.sizes[centre]
+    return float((np.abs(y[0] - y[1]) / there).max())

@@ -11,7 +11,7 @@ from ..problem.sampler import Sampler
 
 
 class Estimate(NamedTuple):
-    """Each output's error, as two (m,) arrays.
+    """Each output's error in the samples' units, as two (m,) arrays.
 
     Attributes:
         errors: what may be claimed.

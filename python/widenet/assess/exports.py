@@ -77,7 +77,7 @@ def exported(model: Network | Approximation, evaluator: Evaluator, tol: Any = No
     # An axis of a fit's extent has no length if its column is constant.
     domain = Domain([(low, max(high, low + 4 * math.ulp(abs(low) or 1))) for low, high in box])
     samples = Sampler(Target(network, domain, vectorized=True))
-    unit = scatter(POLICY.sizing_points, network.n_inputs, np.random.default_rng(0))
+    unit = scatter(POLICY.sizing_points, samples.target.dimension, np.random.default_rng(0))
     samples.add(samples.target.from_unit(unit))
     asked = tol or claim.tolerances
     limit = _default_limit(model, samples, evaluator) if tol is None else np.array(tol)

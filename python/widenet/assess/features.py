@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ..core.arguments import Array
+from ..core.network import Network
 from ..problem.sampler import Sampler
 from ..verify.falsification import calls_per_round, climb
 from .climbs import Climbs, effort_within, even_steps
@@ -34,6 +35,8 @@ class FeaturePolicy:
     climbers: int = 4
     rounds: int = 40
     step: float = 0.25
+    # A climb to a network's largest size starts from the highest of many samples.
+    size_rounds: int = 10
     # Roughness is the size of the last Chebyshev coefficients along an axis, from this many nodes.
     # A smooth background has next to none, so a bump shows even where its tail is 1e-9 of that.
     nodes: int = 10
@@ -55,13 +58,14 @@ POLICY = FeaturePolicy()
 
 def find_features(samples: Sampler, calls: float, rng: np.random.Generator) -> None:
     """Sample the middle, the target's extremes and where it is roughest, within some calls."""
-    d, outputs = samples.points.shape[1], samples.values.shape[1]
+    d, outputs = samples.target.dimension, samples.values.shape[1]
     end = samples.target.calls + min(calls, samples.calls_left)
     if POLICY.middle_inputs[0] <= d <= POLICY.middle_inputs[1]:
         count = int(min(POLICY.middle_probes_per_input * d, POLICY.middle_share * calls))
-        samples.add(samples.target.from_unit(toward_middle(rng.random((count, d)), rng)))
+        samples.probe(toward_middle(rng.random((count, d)), rng), rng)
     _climb_to_extremes(samples, POLICY.extreme_share * calls, rng)
-    if not POLICY.rough_inputs[0] <= d <= POLICY.rough_inputs[1]:
+    # A line that leaves a region bends along its boundary, which would pass for roughness.
+    if samples.target.domain.where or not POLICY.rough_inputs[0] <= d <= POLICY.rough_inputs[1]:
         return
     lines = POLICY.starting_lines + POLICY.rough_rounds * calls_per_round(d)
     count = min(max(outputs, POLICY.fewest_rough_climbs), POLICY.most_outputs)
@@ -74,7 +78,7 @@ def find_features(samples: Sampler, calls: float, rng: np.random.Generator) -> N
 def _climb_to_extremes(samples: Sampler, calls: float, rng: np.random.Generator) -> None:
     target, values = samples.target, samples.values
     climbers = POLICY.climbers * min(values.shape[1], POLICY.most_outputs)
-    wanted = climbers * POLICY.rounds * calls_per_round(len(target.low))
+    wanted = climbers * POLICY.rounds * calls_per_round(target.dimension)
     if effort := effort_within(samples, min(calls, wanted), POLICY.rounds):
         level = np.median(values, axis=0)
         climbs = Climbs(
@@ -88,7 +92,7 @@ def _climb_to_extremes(samples: Sampler, calls: float, rng: np.random.Generator)
 
 def _climb_to_roughest(samples: Sampler, axis: int, output: int, rng: np.random.Generator) -> None:
     """Move a line that runs along one axis, until it passes through a feature of one output."""
-    target, d = samples.target, len(samples.target.low)
+    target, d = samples.target, samples.target.dimension
     nodes = chebyshev.chebpts1(POLICY.nodes)
     last_terms = chebyshev.chebvander(nodes, POLICY.nodes - 1)[:, -POLICY.last_coefficients :]
     size = np.abs(samples.values[:, output]).max() + 1e-300
@@ -111,3 +115,25 @@ def _climb_to_roughest(samples: Sampler, axis: int, output: int, rng: np.random.
         top, step = heights.argmax(axis=0, keepdims=True), np.array(POLICY.step)
         peak, _ = climb(roughness, starts[top], heights[top], step, rng, POLICY.rough_rounds)
         along(peak, np.linspace(0, 1, POLICY.last_line))
+
+
+def largest_sizes(network: Network, samples: Sampler, errors: Array) -> Array:
+    """Return the (m,) most that the units of the errors reach, given those errors.
+
+    The network stands in for the target between the samples, so this costs no calls.
+    """
+    target, outputs = samples.target, network.n_outputs
+
+    def sizes_at(unit: Array) -> Array:
+        values = network(target.nearest(target.from_unit(unit))).reshape(len(unit), outputs)
+        return samples.tolerance.sizes(np.nan_to_num(values.astype(float)))
+
+    known = samples.sizes.max(axis=0)
+    climbs = Climbs(sizes_at, even_steps(POLICY.step), known, np.random.default_rng(0))
+    peaks = climbs.run(
+        samples.unit_points, samples.sizes, POLICY.climbers * outputs, POLICY.size_rounds
+    )
+    # f is at most the network over 1 - error. A network that is far off says little of f.
+    reached = sizes_at(peaks).max(axis=0) / np.maximum(1 - errors, 0.5)
+    is_relative = ~np.isnan(np.full(outputs, samples.tolerance.floor, float))
+    return np.where(is_relative, np.maximum(known, reached), 1)

@@ -19,7 +19,7 @@ from . import margins
 from .climbs import Climbs, even_steps
 from .features import POLICY as FEATURES
 from .kriging import GaussianProcess
-from .probes import along_edges, suspects
+from .probes import along_edges, bending_layer, on_unit_cube, suspects
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,16 @@ class KrigingPolicy:
 POLICY = KrigingPolicy()
 
 
-def _places(network: Network, points: Array) -> Array:
+def _places(network: Network, target: Target, points: Array) -> Array:
     """Return coordinates in which points are far apart if they are so to the network."""
-    layer, some = network.layers[0], slice(None, None, network.widths[0] // POLICY.neurons + 1)
-    neurons = Dense(layer.weight[some], layer.bias[some], layer.activation, dtype=network.dtype)
+    (weight, bias), unit = on_unit_cube(network, target), target.to_unit(points)
+    some = slice(None, None, len(bias) // POLICY.neurons + 1)
+    neurons = Dense(weight[some], bias[some], bending_layer(network).activation)
     parts = (
-        points,
-        np.einsum("nd,hd->nh", points, neurons.weight),
+        unit,
+        np.einsum("nd,hd->nh", unit, neurons.weight),
         # A sharp neuron that cuts off one sample can hide a large error just beside it.
-        Network([neurons])(points) if network.widths[0] else points,
+        Network([neurons])(unit) if len(bias) else unit,
         network(points).reshape(len(points), -1)[:, : POLICY.outputs],
     )
     scaled = []
@@ -76,9 +77,9 @@ def _places(network: Network, points: Array) -> Array:
     return np.hstack(scaled)
 
 
-def _furthest_corners(network: Network, count: int) -> Array:
+def _furthest_corners(network: Network, target: Target, count: int) -> Array:
     """Return up to `count` corners of the unit cube, where the most neurons are at their ends."""
-    rising = np.vstack([network.layers[0].weight > 0, np.ones(network.n_inputs, bool)])
+    rising = np.vstack([on_unit_cube(network, target)[0] > 0, np.ones(target.dimension, bool)])
     corners, votes = np.unique(rising ^ rising[:, :1], axis=0, return_counts=True)
     chosen = corners[np.argsort(-votes, kind="stable")[: count // 2]]
     return np.vstack([chosen, ~chosen]).astype(float)
@@ -90,7 +91,7 @@ def _prior(network: Network, samples: Sampler, residuals: Array, new: Array) -> 
     if len(known) > POLICY.most_known:  # The worst, and an even share of the rest.
         half = POLICY.most_known // 2
         known = np.append(known[:half], known[np.linspace(half, len(known) - 1, half).astype(int)])
-    places = _places(network, np.vstack([new, samples.points[known]]))
+    places = _places(network, samples.target, np.vstack([new, samples.points[known]]))
     some = places[: len(new) : len(new) // POLICY.gap_points]
     gaps = [np.square(places[len(new) :] - x).sum(axis=1).min() for x in some]
     length = POLICY.length * max(math.sqrt(np.mean(gaps)), POLICY.settled)
@@ -124,14 +125,14 @@ def _candidates(
 ) -> tuple[Array, int]:
     """Return points of the domain, and how many of the first are to be called in any case."""
     target = samples.target
-    corners = _furthest_corners(network, max(int(POLICY.corners * calls), 2))
+    corners = _furthest_corners(network, target, max(int(POLICY.corners * calls), 2))
     opposite = corners[:: len(corners) // 2][: 2 * (calls > POLICY.calls_for_insets)]
     insets = POLICY.inset + (1 - 2 * POLICY.inset) * opposite
     rest = suspects(network, target, POLICY.candidates, rng)
     extremes = _inner_extremes(network, target, rest, rng)[: int(POLICY.extremes * calls)]
-    first = np.vstack([corners, insets, np.full(network.n_inputs, 0.5), extremes])
+    first = np.vstack([corners, insets, np.full(target.dimension, 0.5), extremes])
     edges = along_edges(corners, POLICY.edge_candidates, rng)
-    return target.from_unit(np.vstack([first, rest, edges])), len(first)
+    return target.nearest(target.from_unit(np.vstack([first, rest, edges]))), len(first)
 
 
 def extrapolate_error(

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arguments import Array
 from ..core.forms.grids import GridForm
 from ..core.network import Network
-from ..problem.sampler import Sampler, residuals_of
+from ..problem.sampler import Sampler
 from ..problem.target import Target
 from . import margins
 from .climbs import POLICY as CLIMBS
@@ -71,7 +71,7 @@ class GridSearch:
     def __init__(self, target: Target, form: GridForm, rng: np.random.Generator) -> None:
         self._target, self._form, self._rng = target, form, rng
         self._cells = np.array(form.cells)
-        self._step = (target.high - target.low) / self._cells
+        self._step = (target.chart.high - target.chart.low) / self._cells
         grid = form.grid
         self._steepness = np.array([grid.steepness(axis) for axis in range(len(form.cells))])
         self._deep_work = 0.0
@@ -80,7 +80,7 @@ class GridSearch:
 
     def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         form, rng, d = self._form, self._rng, network.n_inputs
-        self._network, self._aims = network, aims
+        self._network, self._samples, self._aims = network, samples, aims
         if d >= POLICY.inputs_for_features and samples.count < POLICY.for_features:
             samples.add(self._target.from_unit(spread(POLICY.for_features, d, rng)))
             find_features(samples, math.inf, rng)
@@ -101,8 +101,14 @@ class GridSearch:
         self._typical = self._affordable(np.vstack([peaks, random[:: count // POLICY.kept]]), d)
         samples.add(self._to_domain(self._typical))
         largest = climbs.largest(np.maximum(self._largest, samples.errors(network).max(axis=0)))
-        errors = margins.margin_for(margins.GRID, d) * largest + rounding_error(form)
+        errors = margins.margin_for(margins.GRID, d) * largest + self.rounding(samples)
         return Estimate(errors, errors)
+
+    def rounding(self, samples: Sampler) -> Array:
+        """Return `rounding_error` in the units of the samples' errors. Each cell rounds alone."""
+        sizes = samples.tolerance.sizes(self._form.values).max(axis=0)
+        rounding: Array = rounding_error(self._form) / sizes
+        return rounding
 
     def _climb_from(self, unit: Array, climbs: Climbs) -> Array:
         unit, residuals = self._worst_of(unit)
@@ -182,13 +188,13 @@ class GridSearch:
         inner = np.clip(offset, -share, share)
         zone = POLICY.zone / self._steepness
         distance = inner / share * zone + (offset - inner) / (0.5 - share) * (self._step / 2 - zone)
-        low, high = self._target.low, self._target.high
+        low, high = self._target.chart.low, self._target.chart.high
         node = np.where(plane == self._cells, high, low + plane * self._step)
         points: Array = np.clip(node + distance, low, high)
         return points
 
     def _residual(self, points: Array) -> Array:
-        return residuals_of(self._network, points, self._target(points))
+        return self._samples.residuals_of(self._network, *self._target.at(points))
 
     def _residual_at(self, unit: Array) -> Array:
         residuals = self._residual(self._to_domain(self._affordable(unit)))

@@ -29,7 +29,7 @@ class CallBudget:
 
     @property
     def is_small(self) -> bool:
-        inputs = len(self.samples.target.low)
+        inputs = self.samples.target.dimension
         return self.samples.max_calls < self.calls_for_a_search * inputs**2
 
     @property
@@ -56,7 +56,7 @@ class Measurement:
 
     def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         budget, noise = CallBudget(samples), rounding_noise(network, samples)
-        margin = margins.margin_for(margins.SEARCH, network.n_inputs)
+        margin = margins.margin_for(margins.SEARCH, samples.target.dimension)
 
         def has_failed() -> bool:
             if not (self.may_stop and budget.can_measure):
@@ -75,6 +75,6 @@ class Measurement:
         if not has_failed():
             climb_highest(network, samples, aims, self.rng, has_failed)
             found = np.maximum(found, samples.errors(network).max(axis=0))
-        wide = margins.margin_for(margins.FEW_CALLS, network.n_inputs)
+        wide = margins.margin_for(margins.FEW_CALLS, samples.target.dimension)
         errors = wide * np.maximum(found, possible) + noise
         return Estimate(errors, margin * found + noise, is_partial=has_failed())

@@ -6,9 +6,8 @@ import numpy as np
 
 from ..core.activations import TRAITS
 from ..core.arguments import Array
-from ..core.layers import as_dense
+from ..core.layers import Dense, as_dense
 from ..core.network import Network
-from ..problem.domain import to_unit
 from ..problem.target import Target
 from ..verify.falsification import scatter
 
@@ -72,31 +71,55 @@ def spread(count: int, dimension: int, rng: np.random.Generator) -> Array:
 
 def suspects(network: Network, target: Target, count: int, rng: np.random.Generator) -> Array:
     """Return points of the kinds in `spread`, and others that the first layer suggests."""
-    unit = spread(count, network.n_inputs, rng)
+    unit = spread(count, target.dimension, rng)
     weight, bias = on_unit_cube(network, target)
     if len(bias):
-        if network.n_inputs >= POLICY.many_inputs:
+        if target.dimension >= POLICY.many_inputs:
             far = _part(POLICY.far_out, count)
             unit[far] = far_along(weight, unit[far], rng)
         bent = _part(POLICY.at_bends, count)
-        has_kinks = TRAITS[network.layers[0].activation].homogeneous
-        unit[bent] = _near_bends(weight, bias, has_kinks, unit[bent], rng)
+        unit[bent] = _near_bends(weight, bias, is_kinked(network), unit[bent], rng)
     return unit
 
 
 def landmarks(target: Target) -> Array:
     """Return the centre, the point nearest the origin, and points along the main diagonal."""
-    d = len(target.low)
-    origin = to_unit(np.clip(0, target.low, target.high), target.low, target.high)
+    d = target.dimension
+    origin = target.to_unit(np.clip(0, target.low, target.high))
     diagonal = np.linspace(0, 1, POLICY.on_diagonal)[:, None].repeat(d, axis=1)
     return np.vstack([np.full(d, 0.5), origin, diagonal])
 
 
+def _takes_logs(network: Network) -> bool:
+    """Return whether the first layer only changes coordinates, with some logarithms."""
+    names = set(np.atleast_1d(network.layers[0].activation).tolist())
+    return len(network.layers) > 1 and names - {"identity"} == {"log"}
+
+
+def bending_layer(network: Network) -> Dense:
+    """Return the first hidden layer, or the next if that only takes logarithms."""
+    return network.layers[_takes_logs(network)]
+
+
+def is_kinked(network: Network) -> bool:
+    names = np.atleast_1d(bending_layer(network).activation).tolist()
+    return any(TRAITS[name].homogeneous for name in set(names))
+
+
 def on_unit_cube(network: Network, target: Target) -> tuple[Array, Array]:
-    """Return the (H, d) weight and (H,) bias that give the first layer from the unit cube."""
-    layer = network.layers[0]
+    """Return the (H, k) weight and (H,) bias that give the `bending_layer` from the unit cube.
+
+    They are exact if the network and the target take logarithms of the same axes.
+    """
+    layer, chart = bending_layer(network), target.chart
     weight = as_dense(layer.weight).astype(float)
-    return weight * (target.high - target.low), layer.bias + (weight * target.low).sum(axis=1)
+    if chart.is_plain and not _takes_logs(network):
+        return weight * (chart.high - chart.low), layer.bias + (weight * chart.low).sum(axis=1)
+    ends = target.from_unit(np.eye(chart.dimension + 1, chart.dimension, -1))
+    if _takes_logs(network):
+        ends = np.nan_to_num(Network(network.layers[:1]).astype(np.float64)(ends), neginf=0)
+    slopes = np.einsum("hd,kd->hk", weight, ends[1:] - ends[0])
+    return slopes, layer.bias + (weight * ends[0]).sum(axis=1)
 
 
 def toward_middle(unit: Array, rng: np.random.Generator) -> Array:

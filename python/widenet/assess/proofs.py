@@ -8,8 +8,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..core.network import Network
-from ..problem.domain import to_unit
-from ..problem.sampler import Sampler, residuals_of
+from ..problem.sampler import Sampler
 from ..tracing.formula import TRACED_POINTS, Formula, trace
 from ..tracing.graph import Untraceable
 from ..verify.certify import Certificate, prove
@@ -73,7 +72,9 @@ class Prover:
         if (formula := self._checked_formula(goal)) is None:
             reason = f"f cannot be traced with symbolic values: {self._untraceable}"
             return Certificate("undecided", math.inf, reason=reason)
-        trying = POLICY.trying_seconds[: network.n_inputs][-1]
+        if samples.tolerance.floor is not None or samples.target.domain.where:
+            return Certificate("undecided", math.inf, reason="not wired")
+        trying = POLICY.trying_seconds[: samples.target.dimension][-1]
         worst = np.argsort((samples.errors(network) / goal).max(axis=1))[-POLICY.hints :]
         certificate = prove(
             network,
@@ -96,7 +97,7 @@ class Prover:
         try:
             with np.errstate(all="ignore"):
                 self._formula = self._formula or trace(samples.target)
-            self._formula.check(samples.points, samples.values, goal)
+            self._formula.check(samples.points, samples.values, goal * samples.sizes)
         except Untraceable as error:
             self._formula, self._untraceable = None, str(error)
         samples.reserved = 0
@@ -111,15 +112,15 @@ class Prover:
             return values
 
         def error_at(unit: Array) -> Array:
-            values = values_at(points := target.from_unit(unit))
-            errors = (np.abs(residuals_of(network, points, values)) / goal).max(axis=1)
+            values = values_at(points := target.nearest(target.from_unit(unit)))
+            errors = (np.abs(samples.residuals_of(network, points, values)) / goal).max(axis=1)
             return np.where(np.isfinite(values).all(axis=1), errors, 0)
 
-        count = POLICY.cloud_per_input * len(witness) + POLICY.cloud
-        cloud = cloud_around(to_unit(witness, target.low, target.high), count, self._rng)
+        count = POLICY.cloud_per_input * target.dimension + POLICY.cloud
+        cloud = cloud_around(target.to_unit(witness), count, self._rng)
         with np.errstate(over="ignore", invalid="ignore"):
             peak, _ = climb_from_worst(error_at, cloud, 1, self._rng)
-            found = np.vstack([target.from_unit(peak), witness])
+            found = target.nearest(np.vstack([target.from_unit(peak), witness]))
             values = values_at(found)
         if samples.calls_left < len(found):
             is_finite = np.isfinite(values).all(axis=1)

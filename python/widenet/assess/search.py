@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.activations import TRAITS
 from ..core.arguments import Array
 from ..core.network import Network
 from ..problem.sampler import Sampler
@@ -15,7 +14,7 @@ from .climbs import POLICY as CLIMBS
 from .climbs import Climbs, effort_within, even_steps
 from .estimates import Estimate
 from .features import find_features
-from .probes import into_layers, landmarks, on_unit_cube, suspects
+from .probes import bending_layer, into_layers, is_kinked, landmarks, on_unit_cube, suspects
 
 
 @dataclass(frozen=True)
@@ -98,11 +97,11 @@ def _one_pass(
     should_stop: Callable[[], bool],
     with_features: bool,
 ) -> Array:
-    target, d, width = samples.target, network.n_inputs, network.widths[0]
+    target, d, width = samples.target, samples.target.dimension, bending_layer(network).shape[0]
     count = POLICY.probes_per_input * min(d, POLICY.most_counted_inputs)
     count += POLICY.probes_per_weight * width * (d + 2)
     if count := int(min(count, POLICY.probe_share * calls, POLICY.most_probes)):
-        samples.add(target.from_unit(suspects(network, target, count, rng)))
+        samples.probe(suspects(network, target, count, rng), rng)
     if len(marks := landmarks(target)) <= POLICY.corner_share * calls:
         samples.add(target.from_unit(marks))
     if 2**d <= min(POLICY.corner_share * calls, POLICY.most_corners):
@@ -111,7 +110,7 @@ def _one_pass(
         find_features(samples, POLICY.feature_share * calls, rng)
 
     weight, bias = on_unit_cube(network, target)
-    has_kinks = TRAITS[network.layers[0].activation].homogeneous
+    has_kinks = is_kinked(network)
     step = min(POLICY.step_share * max(width, 1) ** (-1 / d), POLICY.longest_step)
 
     def steps_at(unit: Array) -> Array:
@@ -150,7 +149,7 @@ def climb_highest(
     should_stop: Callable[[], bool],
 ) -> None:
     """Spend the last calls, too few for a search, on one climb from the largest error."""
-    residual_at, d = _recording(network, samples), network.n_inputs
+    residual_at, d = _recording(network, samples), samples.target.dimension
 
     def height_at(trials: Array, who: Array) -> Array:
         heights: Array = (np.abs(residual_at(trials[0])) / aims).max(axis=1)
@@ -186,16 +185,18 @@ def _drawn_by_error(errors: Array, aims: Array, count: int, rng: np.random.Gener
 def rounding_noise(network: Network, samples: Sampler) -> Array:
     """Return an (m,) allowance for rounding, which has peaks too narrow for any search."""
     points, target = samples.points[-POLICY.rounding_points :], samples.target
+    sizes = samples.tolerance.sizes(samples.values[-POLICY.rounding_points :])
     size: Array
     if network.dtype == np.float32:
         gaps = np.abs(network(points) - network.astype(np.float64)(points))
-        size = gaps.reshape(len(points), -1).max(axis=0)
+        size = (gaps.reshape(sizes.shape) / sizes).max(axis=0)
     else:
         # Neighbouring numbers give fresh rounding errors, and a second difference shows only those.
-        numbers = np.maximum(np.spacing(np.abs(points)), 2.0**-64 * (target.high - target.low))
+        least = np.where(target.low > 0, 0, 2.0**-64 * (target.high - target.low))
+        numbers = np.maximum(np.spacing(np.abs(points)), least)
         step = POLICY.rounding_step * numbers
         gaps = np.abs(network(points + step) - 2 * network(points) + network(points - step))
-        size = np.quantile(gaps.reshape(len(points), -1), POLICY.rounding_quantile, axis=0)
+        size = np.quantile(gaps.reshape(sizes.shape) / sizes, POLICY.rounding_quantile, axis=0)
     return margins.ROUNDING_SHARE * size
 
 
@@ -217,7 +218,7 @@ class ScatterSearch:
 
     def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         rng = np.random.default_rng(1)
-        samples.add(samples.target.from_unit(scatter(self.probes, network.n_inputs, rng)))
+        samples.probe(scatter(self.probes, samples.target.dimension, rng), rng)
         residual_at = _recording(network, samples)
         climbs = Climbs(residual_at, even_steps(self.step), aims, rng)
         climbs.run(samples.unit_points, samples.residuals(network), self.climbers, self.rounds)

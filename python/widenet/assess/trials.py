@@ -69,7 +69,7 @@ def try_out(
     count = int(np.clip(POLICY.work // work, *POLICY.points))
 
     def run(unit: Array) -> Trial:
-        points = target.from_unit(unit)
+        points = target.nearest(target.from_unit(unit))
         lowest = highest = values_of(network, points)
         for order in evaluator.sums:
             found = Simulation(network, evaluator, order, rng)(points)
@@ -77,7 +77,7 @@ def try_out(
         return Trial(points, lowest, highest)
 
     if evenly:
-        return run(rng.random((count, network.n_inputs)))
+        return run(rng.random((count, target.dimension)))
     nearby = int(POLICY.cloud_share * count)
     unit = suspects(network, target, count - nearby, rng)
     unit = rng.permutation(np.vstack([unit, 0 * unit[:1], 0 * unit[:1] + 1]))

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arguments import positive_integer
 from ..core.environment import default_arithmetic
 from ..core.network import Network, shallow
-from ..problem.domain import Domain, corners
+from ..problem.domain import as_box, corners
 from .algebra import compose, linear, pad_depth, repeated
 
 _MOST_INPUTS = 1_000_000
@@ -26,7 +26,7 @@ def identity(n: int = 1) -> Network:
 @default_arithmetic
 def identity_on(domain: Any) -> Network:
     """Return x as relu(x - low) + low: one neuron for each input, but wrong below the domain."""
-    low, _ = corners(Domain(domain))
+    low, _ = corners(as_box(domain))
     eye = repeated([[1.0]], len(low))
     return shallow(eye, -low, eye[0] if len(low) == 1 else eye, low, "relu")
 

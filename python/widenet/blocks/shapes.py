@@ -13,7 +13,7 @@ from ..core.arguments import Array, finite_number, positive_integer, positive_nu
 from ..core.environment import default_arithmetic
 from ..core.layers import Dense
 from ..core.network import Network, shallow
-from ..problem.domain import Domain, corners
+from ..problem.domain import as_box, corners
 from .algebra import joined, repeated, scale
 
 
@@ -27,14 +27,14 @@ def step(at: float = 0, *, steepness: float = 100) -> Network:
 @default_arithmetic
 def ramp(low: float = 0, high: float = 1) -> Network:
     """Return two ReLUs that rise in a straight line from 0 at `low` to 1 at `high`."""
-    ((low, high),) = Domain((low, high))
+    ((low, high),) = as_box((low, high))
     return shallow([[1], [1]], [-low, -high], np.array([1, -1]) / (high - low), 0, "relu")
 
 
 @default_arithmetic
 def bump(low: float = 0, high: float = 1, height: float = 1, *, steepness: float = 100) -> Network:
     """Return a step up at `low` and a step down at `high`: two sigmoids."""
-    (edges,), rate = Domain((low, high)), positive_number(steepness, "steepness")
+    (edges,), rate = as_box((low, high)), positive_number(steepness, "steepness")
     readout = np.array([1, -1]) * finite_number(height, "height")
     return shallow([[rate], [rate]], -rate * np.array(edges), readout, 0, "sigmoid")
 
@@ -93,7 +93,7 @@ def _within_all(faces: Dense, tol: float) -> Network:
 @default_arithmetic
 def box(domain: ArrayLike, *, band: float = 0.01, tol: float = 1e-6) -> Network:
     """Return a classifier of a box, given as (low, high) pairs: 2 d + 1 neurons."""
-    low, high = corners(Domain(domain))
+    low, high = corners(as_box(domain))
     rate = _steepness(2 * len(low), band)
     weight = joined([repeated([[rate]], len(low)), repeated([[-rate]], len(low))], "vstack")
     return _within_all(Dense(weight, rate * np.append(-low, high), "sigmoid"), tol)

@@ -47,9 +47,10 @@ def approximate(
     Args:
         f: takes points as (n, d), or (n,) in one dimension, or one array for each coordinate.
             Returns (n,) or (n, m). It is only called inside the domain.
-        domain: (low, high), or one such pair for each axis.
-        tol: the largest absolute error allowed: one number, or a list with one for each output.
-        rtol: the same, as a share of each output's range. Given both, the network meets both.
+        domain: (low, high), one such pair for each axis, a dict of them by name, or a `Domain`.
+        tol: the largest error: a number, a `wn.relative`, or a list with one for each output.
+        rtol: a share of each output's whole range, and so not a relative error: for that, see
+            `wn.relative`. Given `tol` too, the network meets both.
         activation: any continuous one that is not a polynomial.
         dtype: of the network. The claim is for its weights and arithmetic in this dtype.
         prove: by default a proof is tried, and the claim is "measured" if that fails, with the
@@ -77,7 +78,7 @@ def approximate(
     budget = math.inf if max_calls is None else positive_integer(max_calls, "max_calls")
     if budget < _FEWEST_CALLS:
         raise ValueError(f"max_calls must be at least {_FEWEST_CALLS}, to fit and then to measure")
-    samples = Sampler(target, budget)
+    samples = Sampler(target, budget, tolerance)
     request = Request(
         samples,
         tolerance,
@@ -89,9 +90,9 @@ def approximate(
     )
     with shared_out(target, workers):
         if tolerance.is_a_list:  # One call shows whether its length is right.
-            tolerance.allowed(samples.add(target.low[None] / 2 + target.high / 2))
+            tolerance.allowed(samples.add(target.example[None]))
         if lipschitz is not None:
             return construct_ridges(request, positive_number(lipschitz, "lipschitz", or_zero=True))
-        if len(target.domain) == 1 and activation in PIECEWISE_LINEAR:
+        if target.dimension == 1 and activation in PIECEWISE_LINEAR and not target.domain.where:
             return place_knots(request)
         return Growth(request).run()

@@ -16,7 +16,8 @@ from ..core.forms.interpolants import DeepInterpolant, Interpolant, TwoSidedInte
 from ..core.network import Network, compact_network
 from ..core.progress import progress_line
 from ..problem.approximation import Approximation
-from ..problem.sampler import Sampler
+from ..solvers.transforms import Links
+from .coordinates import readout_targets, still_covering, varied_links
 from .request import Request
 from .selection import ModelSelection
 
@@ -62,25 +63,53 @@ class KnotPolicy:
 POLICY = KnotPolicy()
 
 
+class _Curve:
+    """The samples as readouts along one coordinate.
+
+    Knots keep one tolerance for each readout, so outputs whose sizes vary are taken in logarithms.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self._request, self.samples = request, request.samples
+        self.links = varied_links(request)
+
+    def in_order(self) -> tuple[Array, Array]:
+        samples = self.samples
+        self.links = still_covering(self.links, samples)
+        x, first = np.unique(samples.target.chart.coordinates(samples.points), return_index=True)
+        return x, self.links.forward(samples.values[first])
+
+    def allowed(self) -> Array:
+        rows = np.arange(self.samples.count)
+        allowed: Array = readout_targets(self._request, self.links, rows)[1].min(axis=0)
+        return allowed
+
+    def at(self, x: Array) -> Array:
+        values = self.samples.add(self.samples.target.chart.points(x[:, None]))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.nan_to_num(self.links.forward(values), neginf=0)
+
+
 def place_knots(request: Request) -> Approximation:
     samples, selection = request.samples, ModelSelection(request)
     default = POLICY.most_knots if _can_be_compact(request) else POLICY.most_dense_knots
     most = request.max_width or default
     count = int(min(POLICY.first_samples, POLICY.first_share * selection.budget.spare))
     unit = np.concatenate([[0, 1], (np.arange(count) + request.rng.random(count)) / count])
-    samples.add(samples.target.from_unit(unit[:, None]))
+    samples.probe(unit[:, None], request.rng)
+    curve = _Curve(request)
 
     def interpolant(share: float) -> tuple[Network, bool]:
         """Return the fewest pieces within this share of the tolerance, or as near as fits."""
-        x, y = _in_order(samples)
-        allowed = share * request.aims()
+        x, y = curve.in_order()
+        allowed = share * curve.allowed()
         knots = native.choose_knots(x, y / allowed)
         too_wide = len(knots) > most + 1
         while len(knots) > most + 1:
             excess = len(knots) / most
             allowed = allowed * np.clip(excess**POLICY.widening_power, *POLICY.widening)
             knots = native.choose_knots(x, y / allowed)
-        network = _through(x[knots], y[knots], request)
+        network = _through(x[knots], y[knots], request, curve.links)
         selection.remember(network, float(selection.errors(network).max()))
         return network, too_wide
 
@@ -92,7 +121,7 @@ def place_knots(request: Request) -> Approximation:
         tries = 0
         while tries < POLICY.tries + request.prover.refutations:
             tries += 1
-            _resolve(request, selection.budget, most_samples)
+            _resolve(curve, selection.budget, most_samples)
             network, too_wide = interpolant(share)
             report(f"{network.widths[0]:,} neurons")
             if too_wide:
@@ -104,18 +133,13 @@ def place_knots(request: Request) -> Approximation:
 
 
 def _can_be_compact(request: Request) -> bool:
-    return request.activation == "relu" and request.dtype == FLOAT64
+    is_raw = request.samples.target.chart.is_plain and request.tolerance.floor is None
+    return request.activation == "relu" and request.dtype == FLOAT64 and is_raw
 
 
-def _in_order(samples: Sampler) -> tuple[Array, Array]:
-    x, first = np.unique(samples.points[:, 0], return_index=True)
-    return x, samples.values[first]
-
-
-def _resolve(request: Request, budget: CallBudget, most_samples: int) -> None:
+def _resolve(curve: _Curve, budget: CallBudget, most_samples: int) -> None:
     """Halve the gaps between samples, wherever the target is not yet straight."""
-    samples, aims = request.samples, request.aims()
-    x, y = _in_order(samples)
+    samples, (x, y), aims = curve.samples, curve.in_order(), curve.allowed()
     bends = _off_chord(x[:-2], x[1:-1], x[2:], y[:-2], y[1:-1], y[2:], aims)
     bends = np.maximum(np.append(bends, 0), np.append(0, bends))
     left, right, y_left, y_right = x[:-1], x[1:], y[:-1], y[1:]
@@ -132,7 +156,7 @@ def _resolve(request: Request, budget: CallBudget, most_samples: int) -> None:
         if len(split) > POLICY.noisy_gaps and abs(typical - before) < POLICY.noisy_change * before:
             return
         ends = left[split], middle[split], right[split]
-        values = y_left[split], samples.add(ends[1][:, None]), y_right[split]
+        values = y_left[split], curve.at(ends[1]), y_right[split]
         bends = np.tile(_off_chord(*ends, *values, aims), 2)
         left, right = np.concatenate(ends[:2]), np.concatenate(ends[1:])
         y_left, y_right = np.concatenate(values[:2]), np.concatenate(values[1:])
@@ -146,11 +170,11 @@ def _off_chord(
     return distances
 
 
-def _through(x: Array, y: Array, request: Request) -> Network:
+def _through(x: Array, y: Array, request: Request, links: Links) -> Network:
     """Return a network that joins the (n,) knots and their (n, m) values with straight lines."""
     gaps, rises = np.diff(x), np.diff(y, axis=0)
     if request.activation == "clip01":
-        return request.network(1 / gaps[:, None], -x[:-1] / gaps, np.vstack([y[:1], rises]))
+        return request.network(1 / gaps[:, None], -x[:-1] / gaps, np.vstack([y[:1], rises]), links)
     if _can_be_compact(request):
         domain, room = request.samples.target.domain, POLICY.harmless * request.aims()
         *others, form = Interpolant(x, y).astype(FLOAT64).layouts()
@@ -180,4 +204,4 @@ def _through(x: Array, y: Array, request: Request) -> Network:
         heights[forward] -= tilt
     used = heights.any(axis=1)
     readout = np.vstack([constant, heights[used]])
-    return request.network(signs[used, None], -(signs * places)[used], readout)
+    return request.network(signs[used, None], -(signs * places)[used], readout, links)

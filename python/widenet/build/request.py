@@ -7,11 +7,11 @@ import numpy as np
 
 from ..assess.assess import aims
 from ..assess.proofs import Prover
-from ..core.arguments import Array, first_unfit
-from ..core.layers import Dense
+from ..core.arguments import Array
 from ..core.network import Network
 from ..problem.sampler import Sampler
 from ..problem.tolerance import Tolerance
+from ..solvers.transforms import Links, assemble
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,12 @@ class Request:
 
     def aims(self) -> Array:
         """Return each output's tolerance, or the nearest that the dtype could reach."""
-        return aims(self.tolerance, self.samples.values, self.dtype)
+        return aims(self.tolerance, self.samples, self.dtype)
 
-    def network(self, weight: Array, bias: Array, readout: Array) -> Network:
-        """Return one hidden layer. `readout` is (1 + H, m), with the constants first."""
-        dtype = self.dtype
-        if any(first_unfit(part, dtype) is not None for part in (weight, bias, readout)):
-            raise ValueError(f"the scale of f or of the domain needs weights that overflow {dtype}")
-        layers = [
-            Dense(weight, bias, self.activation, dtype=dtype),
-            Dense(readout[1:].T, readout[0], dtype=dtype),
-        ]
-        return Network(layers, scalar=self.samples.target.scalar)
+    def network(
+        self, weight: Array, bias: Array, readout: Array, links: Links | None = None
+    ) -> Network:
+        """Return one hidden layer on the target's chart, with the shapes of `assemble`."""
+        target, hidden = self.samples.target, (weight, bias, self.activation)
+        links = links or Links.identity(readout.shape[1])
+        return assemble(target.chart, hidden, readout, links, self.dtype, target.scalar)

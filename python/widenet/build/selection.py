@@ -51,7 +51,7 @@ class ModelSelection:
     def __init__(self, request: Request) -> None:
         self._request, self._samples = request, request.samples
         self.budget = CallBudget(request.samples)
-        d = len(request.samples.target.domain)
+        d = request.samples.target.dimension
         self.goal = POLICY.goal_with_one_input if d == 1 else POLICY.goal
         self.goal /= margins.margin_for(margins.SEARCH, d)
         self.goal *= POLICY.goal_with_few_calls if self.budget.is_small else 1
@@ -66,7 +66,7 @@ class ModelSelection:
     def nearness_to_rounding(self, error: float) -> float:
         """Return the dtype's resolution as a share of an error, or infinity past the tolerance."""
         request, values = self._request, self._samples.values
-        floor = resolution(values, request.dtype)
+        floor = resolution(self._samples, request.dtype)
         if (floor > request.tolerance.allowed(values)).any():
             return math.inf
         return float((floor / request.aims()).max() / max(error, 1e-300))

@@ -164,10 +164,13 @@ def spell_point(point: Array) -> str:
     return coordinates[0] if len(point) == 1 else f"({', '.join(coordinates)})"
 
 
-def as_bounds(domain: Any, *, any_box: bool = False) -> Bounds:
+def as_bounds(
+    domain: Any, *, any_box: bool = False, may_fix: bool = False, names: Any = None
+) -> Bounds:
     """Return one (low, high) pair for each axis, from one pair or a sequence of them.
 
-    Each has a finite, positive length, unless `any_box` is true.
+    Each has a finite, positive length, unless `any_box` is true. With `may_fix`, all but one may
+    have none.
     """
     given = real_array(domain, "domain").astype(FLOAT64)
     bounds = np.atleast_2d(given)
@@ -176,13 +179,14 @@ def as_bounds(domain: Any, *, any_box: bool = False) -> Bounds:
             f"domain must be (low, high) or a sequence of such pairs, but has shape {given.shape}"
         )
     pairs = tuple((low, high) for low, high in bounds.tolist())
+    may_fix = may_fix and any(low != high for low, high in pairs)
     for axis, (low, high) in enumerate(pairs):
-        place = f"axis {axis} of the domain is ({low}, {high})"
+        place = f"axis {names[axis] if names else axis!r} of the domain is ({low}, {high})"
         if any_box and low <= high and low < np.inf and high > -np.inf:
             continue
         if not np.isfinite(high - low) and not (any_box and low > high):
             raise ValueError(f"{place}, but its bounds and length must be finite")
-        if low >= high:
+        if low > high or (low == high and not may_fix):
             fault = "reversed" if low > high else "empty"
             raise ValueError(f"{place}, which is {fault}: low must be below high")
     return pairs

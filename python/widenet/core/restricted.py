@@ -1,6 +1,7 @@
-"""A network that refuses points outside a box."""
+"""A network that refuses points outside a domain."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,15 @@ _EXTRAPOLATE = "Pass extrapolate=True to evaluate it anyway."
 
 
 class RestrictedNetwork:
-    """The base of `Approximation`. With no bounds, it accepts any point."""
+    """The base of `Approximation`. With no bounds, it accepts any point.
 
-    def __init__(self, network: Network, bounds: Bounds | None) -> None:
-        self._network, self._bounds = network, bounds
+    For a region, `first_excluded` gives the first of (n, d) points that is outside it, or -1.
+    """
+
+    def __init__(
+        self, network: Network, bounds: Bounds | None, first_excluded: Callable[[Array], int] | None
+    ) -> None:
+        self._network, self._bounds, self._first_excluded = network, bounds, first_excluded
         if bounds is not None:
             self._accepted = {kind: native.Box(*self._limits(kind)) for kind in (FLOAT64, FLOAT32)}
 
@@ -30,7 +36,7 @@ class RestrictedNetwork:
         """Return the lowest and highest coordinates of this dtype that count as inside."""
         low, high = np.array(self._bounds).T
         rounding = np.maximum(np.abs(low), np.abs(high)) * _EDGE_ROUNDING[dtype]
-        slack = np.minimum(rounding, _MOST_OVERHANG * (high - low))
+        slack = np.minimum(rounding, _MOST_OVERHANG * np.where(low < high, high - low, np.inf))
         return (low - slack).tolist(), (high + slack).tolist()
 
     @property
@@ -61,7 +67,8 @@ class RestrictedNetwork:
         # Checking while evaluating reads the points once.
         points, batch = network._points(X)
         result = np.empty(batch + network._output_shape, network._dtype)
-        if not network._evaluator.evaluate_inside(points, result, self._accepted[points.dtype]):
+        in_box = network._evaluator.evaluate_inside(points, result, self._accepted[points.dtype])
+        if not in_box or self._first_excluded:
             self._check_inside(points)
         return result if result.ndim else result[()]
 
@@ -76,25 +83,38 @@ class RestrictedNetwork:
         return self._network._derivatives(points, batch)
 
     def _check_inside(self, points: Array, way_out: str = _EXTRAPOLATE) -> None:
-        if self._bounds is None or (row := self._accepted[points.dtype].first_outside(points)) < 0:
+        if self._bounds is None:
             return
+        if (row := self._accepted[points.dtype].first_outside(points)) >= 0:
+            why = self._outside_box(points, row)
+        elif self._first_excluded and (row := self._first_excluded(points)) >= 0:
+            why = "it is in the box, but not in the region. "
+        else:
+            return
+        raise ValueError(
+            f"point {row}, {spell_point(points[row])}, is outside the domain, where the error "
+            f"is unknown: {why}{way_out}".rstrip()
+        )
+
+    def _outside_box(self, points: Array, row: int) -> str:
+        low, high = np.array(self._limits(points.dtype))
+        axis = int(((points[row] < low) | (points[row] > high)).argmax())
         low, high = np.array(self._bounds).T
-        axis = int(np.nanargmax(np.maximum(low - points[row], points[row] - high) / (high - low)))
         overhang = max(low[axis] - points[row, axis], points[row, axis] - high[axis])
         is_coarse = points.dtype == FLOAT32 and overhang <= abs(np.spacing(points[row, axis]))
         advice = "float32 points are too coarse for it, so use float64. " if is_coarse else ""
-        raise ValueError(
-            f"point {row}, {spell_point(points[row])}, is outside the domain, where the error "
-            f"is unknown: axis {axis} runs over {self._bounds[axis]}. {advice}{way_out}".rstrip()
-        )
+        name = self._network.columns[axis] if self._network.columns else axis
+        return f"axis {name!r} runs over {(float(low[axis]), float(high[axis]))}. {advice}"
 
 
-def at_each_point(row: Array, model: RestrictedNetwork, X: ArrayLike) -> Array:
-    """Repeat an (m,) row in the shape of `model(X)`, with NaN for a point that has one."""
+def at_each_point(
+    rows_at: Callable[[Array], Array], model: RestrictedNetwork, X: ArrayLike
+) -> Array:
+    """Give a function's (n, m) or (m,) floats the shape of `model(X)`. NaN points give NaN."""
     network = model.network
     if is_dask(X):
-        return network._lazily(functools.partial(at_each_point, row, model), X, dtype=row.dtype)
+        return network._lazily(functools.partial(at_each_point, rows_at, model), X, dtype=FLOAT64)
     points, batch = network._points(X)
     model._check_inside(points, "")
-    rows = np.where(np.isnan(points).any(axis=1, keepdims=True), np.nan, row)
+    rows = np.where(np.isnan(points).any(axis=1, keepdims=True), np.nan, rows_at(points))
     return rows.reshape(batch + network._output_shape)[()]

@@ -15,7 +15,7 @@ from ..core.environment import default_arithmetic
 from ..core.network import Network, shallow
 from ..core.public import public
 from ..problem.approximation import as_network
-from ..problem.domain import Domain
+from ..problem.domain import as_box
 from ..problem.target import Target
 from .thin import check_depth, grid_values, shallow_parts
 
@@ -74,7 +74,7 @@ def resnet(
     It gives f at the centre of a point's cell, except in the lowest share `gap` of each cell along
     each axis. There it may give any value in the range of f.
     """
-    target = Target(f, Domain(domain), vectorized)
+    target = Target(f, as_box(domain), vectorized)
     n, d, sides = positive_integer(cells, "cells"), len(target.domain), target.high - target.low
     lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
     check_depth(2 * (n**d + d * n + d), 2 * d + 1)

@@ -19,7 +19,7 @@ from ..core.layers import Dense, as_dense
 from ..core.limits import limits
 from ..core.network import Network, shallow
 from ..problem.approximation import Approximation, as_network
-from ..problem.domain import Domain, check_inputs, corners
+from ..problem.domain import Domain, as_box, check_inputs, corners
 from ..problem.sampler import Sampler
 from ..problem.target import Target
 
@@ -94,7 +94,7 @@ def narrow(net: Any, domain: Any) -> Network:
 
     The result is float64, since its rounding grows with N and with the size of the running sums.
     """
-    network, box = as_network(net), Domain(domain)
+    network, box = as_network(net), as_box(domain)
     check_inputs(box, network.n_inputs)
     if network.layers[0].activation != "relu":
         raise ValueError("narrow needs a ReLU network. For smooth ones, use narrow_smooth.")
@@ -104,7 +104,7 @@ def narrow(net: Any, domain: Any) -> Network:
 @default_arithmetic
 def narrow_smooth(net: Any, domain: Any, tol: float) -> Approximation:
     """Like `narrow` for a smooth activation, which carries values where it is nearly straight."""
-    network, box, tol = as_network(net), Domain(domain), positive_number(tol, "tol")
+    network, box, tol = as_network(net), as_box(domain), positive_number(tol, "tol")
     check_inputs(box, network.n_inputs)
     name = network.layers[0].activation
     bias, slope = best_bias(name, 1) if name != "softmax" else (0, 0)
@@ -132,7 +132,7 @@ def narrow_lipschitz(
 
     With n cells and longest side s, the error is at most L s (sqrt(d / n) / 2 + sqrt(d) / n).
     """
-    target = Target(f, Domain(domain), vectorized)
+    target = Target(f, as_box(domain), vectorized)
     n, d, sides = positive_integer(cells, "cells"), len(target.domain), target.high - target.low
     lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
     check_depth(2 * (n + 1) ** d, d + 1)

@@ -17,7 +17,7 @@ from ..core.limits import limits
 from ..core.network import Network
 from ..core.public import public
 from ..problem.approximation import Approximation, ToleranceError
-from ..problem.domain import Domain
+from ..problem.domain import Domain, as_box
 from ..problem.target import Target
 from ..verify.falsification import scatter
 from ..verify.output_range import output_range
@@ -62,7 +62,7 @@ def compositional(
         ToleranceError: the nodes' errors add up to more than `tol`.
         ValueError: samples of the whole tree contradict the nodes' constants.
     """
-    box = Domain(domain)
+    box = as_box(domain)
     if not isinstance(tree, Node):
         raise TypeError(f"tree must be a Node, not a {type(tree).__name__}")
     tol = positive_number(tol, "tol")

@@ -68,14 +68,22 @@ def _write(archive: zipfile.ZipFile, name: str, values: Any) -> None:
 
 
 @default_arithmetic
-def load(path: File) -> Any:
+def load(path: File, *, where: Any = None) -> Any:
     """Read a `Network` or an `Approximation` that `save` wrote. No code in the file is ever run.
 
     `path` may be a binary file object, which is read from its position to the end of the model.
+    `where` gives again a region that could not be saved as a formula.
 
     Raises:
         ValueError: the file is truncated, corrupt, foreign or newer. The message says which.
     """
+    model = _read(path)
+    if where is not None and not isinstance(model, Approximation):
+        raise ValueError("where was given, but the file holds a bare network")
+    return model if where is None else model.with_where(where)
+
+
+def _read(path: File) -> Any:
     if (name := path_of(path)) is None:
         archive = _next_archive(binary_stream(path, "read"))
         if not archive.getbuffer().nbytes:

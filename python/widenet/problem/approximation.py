@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ from numpy.typing import ArrayLike
 
 from ..core.arguments import Array, Bounds, read_only
 from ..core.environment import default_arithmetic
-from ..core.network import Network
+from ..core.network import Network, with_columns
 from ..core.public import public
 from ..core.restricted import RestrictedNetwork, at_each_point
 from .claim import Claim
 from .domain import Domain, check_inputs
-from .tolerance import as_per_output, for_outputs, spell_per_output
+from .tolerance import Relative, as_per_output, for_outputs, spell_per_output
+
+# Covers the three roundings in a relative bound.
+_ROUNDED_UP = 1 + 2.0**-50
 
 
 @public()
@@ -58,7 +62,15 @@ class Approximation(RestrictedNetwork):
             check_inputs(box, network.n_inputs)
         for_outputs(claim.errors, network.n_outputs, "error")
         self._claim = claim
-        super().__init__(network, claim.domain)
+        domain = claim.domain
+        if domain is not None and domain.names and network.columns != domain.names:
+            if network.columns and set(network.columns) == set(domain.names):
+                raise ValueError(
+                    f"the domain's axes are {domain.names}, but the network's are {network.columns}"
+                )
+            network = with_columns(network, domain.names)
+        region = None if domain is None else domain.where
+        super().__init__(network, domain, region.first_outside if region else None)
 
     @property
     def claim(self) -> Claim:
@@ -72,7 +84,7 @@ class Approximation(RestrictedNetwork):
 
     @property
     def errors(self) -> Array:
-        """The claimed error of each output, (m,)."""
+        """The claimed absolute error of each output, (m,). `bound` may be far smaller."""
         return read_only(np.array(self._claim.errors))
 
     @property
@@ -98,7 +110,8 @@ class Approximation(RestrictedNetwork):
     @property
     def tolerance(self) -> float | None:
         """The least of the absolute tolerances that were asked for and met, if there are any."""
-        return min(self._claim.tolerances) if self._claim.tolerances else None
+        tolerances = self._claim.tolerances or ()
+        return min((x for x in tolerances if not isinstance(x, Relative)), default=None)
 
     @property
     def extent(self) -> Bounds | None:
@@ -116,7 +129,23 @@ class Approximation(RestrictedNetwork):
             raise ValueError(
                 "a fit to data has no bound at a point: its .errors are root mean squares"
             )
-        return at_each_point(self.errors, self, X)
+        return at_each_point(functools.partial(_bounds_at, self), self, X)
+
+    def with_where(self, where: Any) -> Approximation:
+        """Return this model with its region given again, after loading one that had no formula.
+
+        Raises:
+            ValueError: it has no such region, or `where` takes in a point that the region excluded.
+        """
+        domain = self.domain
+        if domain is None or domain.where is None:
+            raise ValueError("where was given, but this model's domain is no region")
+        if domain.where.formula is not None:
+            return self
+        given = Domain(domain, where=where)
+        assert given.where is not None
+        given.where.check_within(domain.where)
+        return revised(self, domain=given)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"network": self.network, "claim": self._claim}
@@ -132,9 +161,23 @@ class Approximation(RestrictedNetwork):
             place = f"on a box in {len(claim.domain)} dimensions"
         else:
             place = "on " + " x ".join(f"[{low:.10g}, {high:.10g}]" for low, high in claim.domain)
-        errors = spell_per_output(claim.errors if len(claim.errors) > 1 else self.error, ".3g")
+        if claim.domain is not None and claim.domain.where is not None:
+            place = "on a region of" + place.removeprefix("on")
+        errors = spell_per_output(claim.stated if len(claim.errors) > 1 else claim.stated[0], ".3g")
         runtime = "" if claim.evaluator == "widenet" else f" in {claim.evaluator}"
         return f"Approximation({claim.guarantee} error {errors} {place}{runtime}, {self.network})"
+
+
+def _bounds_at(model: Approximation, points: Array) -> Array:
+    """Return the claimed absolute errors at (n, d) points, as (n, m) or (m,)."""
+    if (relative := model.claim.relative) is None:
+        return model.errors
+    r, floor = np.array([(x.r, x.floor) if x else (1, 0) for x in relative]).T
+    sizes = np.abs(model.network(points).reshape(len(points), len(r)), dtype=float)
+    # The claim is a share of f, which is at most the network's size over 1 - r.
+    with np.errstate(all="ignore"):
+        bounds = np.maximum(sizes * (r / (1 - r)), floor) * _ROUNDED_UP
+    return np.where(r < 1, np.minimum(bounds, model.errors), model.errors)
 
 
 def with_claim(network: Network, claim: Claim) -> Approximation:

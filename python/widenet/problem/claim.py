@@ -9,11 +9,12 @@ import numpy as np
 from ..core.arguments import Bounds, as_bounds
 from ..core.public import public
 from ..core.state import VERSION, Header, Newer, check_keys, check_version
-from .domain import Domain
-from .tolerance import as_per_output, for_outputs
+from .domain import Domain, domain_from, domain_header
+from .tolerance import Allowance, Relative, as_allowances, as_per_output, each_output
 
 # From the strongest to the weakest.
 GUARANTEES = ("proved", "conditional", "measured")
+_MAY_BE_RELATIVE, _OPTIONAL = ("tolerances", "relative"), ("relative",)
 
 
 @public()
@@ -22,7 +23,7 @@ class Claim:
     """An immutable statement about a network's error.
 
     Attributes:
-        errors: the error of each output, in the claim's `norm`.
+        errors: the absolute error of each output, in the claim's `norm`.
         guarantee: the evidence: "proved", "conditional" or "measured".
         domain: where it holds, or None for a fit to data.
         tolerances: the error that each output was asked to meet, and does, or None.
@@ -30,16 +31,18 @@ class Claim:
         calls: the number of points at which the function was evaluated.
         note: why the guarantee is not a stronger one, or what a fit's error covers.
         extent: for a fit to data, a box around most of its rows.
+        relative: None, or for each output a `Relative` bound that holds at each point, or None.
     """
 
     errors: tuple[float, ...]
     guarantee: str
     domain: Domain | None
-    tolerances: tuple[float, ...] | None = None
+    tolerances: tuple[Allowance, ...] | None = None
     evaluator: str = "widenet"
     calls: int = 0
     note: str = ""
     extent: Bounds | None = None
+    relative: tuple[Relative | None, ...] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.guarantee, str) or self.guarantee not in GUARANTEES:
@@ -54,9 +57,22 @@ class Claim:
             "extent": None if self.extent is None else as_bounds(self.extent, any_box=True),
         }
         if self.tolerances is not None:
-            given = as_per_output(self.tolerances, "tolerance")
-            clean["tolerances"] = tuple(for_outputs(given, len(errors), "tolerance").tolist())
+            given = as_allowances(self.tolerances, "tolerance")
+            clean["tolerances"] = each_output(given, len(errors), "tolerance")
+        if self.relative is not None:
+            bounds = tuple(self.relative)
+            if len(bounds) != len(errors) or not all(
+                isinstance(x, Relative | None) for x in bounds
+            ):
+                raise ValueError("relative must have a wn.relative or None for each output")
+            clean["relative"] = bounds if any(bounds) else None
         vars(self).update(clean)
+
+    @property
+    def stated(self) -> tuple[Allowance, ...]:
+        """Each output's error in the form of its tolerance: relative, or else absolute."""
+        bounds = self.relative or (None,) * len(self.errors)
+        return tuple(bound or error for bound, error in zip(bounds, self.errors, strict=True))
 
     @property
     def norm(self) -> str:
@@ -73,17 +89,24 @@ class Claim:
 
 def claim_header(claim: Claim) -> Header:
     """Return a claim as plain data, for a file or a pickle."""
-    domain = None if claim.domain is None else {"bounds": tuple(claim.domain)}
-    return {"norm": claim.norm, **vars(claim), "domain": domain}
+    header = {"norm": claim.norm, **vars(claim)}
+    header["domain"] = claim.domain and domain_header(claim.domain)
+    for key in _MAY_BE_RELATIVE:
+        if header[key] is not None:
+            header[key] = tuple(vars(x) if isinstance(x, Relative) else x for x in header[key])
+    # Without the keys that it has no use for, a claim opens in the releases before them.
+    return {key: x for key, x in header.items() if x is not None or key not in _OPTIONAL}
 
 
 def claim_from(header: Header) -> Claim:
     """Undo `claim_header`."""
     check_keys(header, {"norm", *(field.name for field in dataclasses.fields(Claim))})
     fields = dict(header)
-    if (domain := fields["domain"]) is not None:
-        check_keys(domain, {"bounds"})
-        fields["domain"] = domain["bounds"]
+    if fields["domain"] is not None:
+        fields["domain"] = domain_from(fields["domain"])
+    for key in _MAY_BE_RELATIVE:
+        if isinstance(entries := fields.get(key), list | tuple):
+            fields[key] = [Relative(**x) if isinstance(x, dict) else x for x in entries]
     norm, claim = fields.pop("norm"), Claim(**fields)
     if norm != claim.norm:
         raise Newer(f"it has the norm {norm!r:.40}")

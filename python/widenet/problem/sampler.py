@@ -6,8 +6,9 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..core.network import Network
-from .domain import to_unit
 from .target import Target
+from .tolerance import Tolerance
+from .zeros import ZeroWatch
 
 # It stands for an error that overflows, and can still be squared.
 HUGE_ERROR = 1e150
@@ -19,12 +20,17 @@ class Sampler:
     Attributes:
         count: the number of points.
         reserved: calls of the budget that are set aside for tracing.
+        tolerance: it gives the units of every residual and error here, which are shares of the
+            target's size for a relative one. By default they are absolute.
     """
 
-    def __init__(self, target: Target, max_calls: float = math.inf) -> None:
-        self.target, self.max_calls = target, max_calls
+    def __init__(
+        self, target: Target, max_calls: float = math.inf, tolerance: Tolerance | None = None
+    ) -> None:
+        self.target, self.max_calls, self.tolerance = target, max_calls, tolerance or Tolerance()
         self.count = self.reserved = 0
         self._points, self._values = _GrowingArray(), _GrowingArray()
+        self._zeros = ZeroWatch(target, self.tolerance, lambda: self.calls_left)
         self._latest: tuple[Network | None, _GrowingArray] = None, _GrowingArray()
 
     @property
@@ -35,12 +41,17 @@ class Sampler:
     @property
     def unit_points(self) -> Array:
         """The points, in the unit cube."""
-        return to_unit(self.points, self.target.low, self.target.high)
+        return self.target.to_unit(self.points)
 
     @property
     def values(self) -> Array:
         """(n, m)."""
         return self._values.rows
+
+    @property
+    def sizes(self) -> Array:
+        """(n, m), the units of the errors."""
+        return self.tolerance.sizes(self.values)
 
     @property
     def calls_left(self) -> float:
@@ -54,15 +65,21 @@ class Sampler:
         points = points[: int(min(len(points), self.calls_left))]
         if not len(points):
             return self.values[:0]
-        points = np.clip(points, self.target.low, self.target.high)
-        self.record(points, values := self.target(points))
+        points, values = self.target.at(points)
+        self.record(points, values)
         return values
+
+    def probe(self, unit: Array, rng: np.random.Generator) -> None:
+        """Add points of the unit cube that are meant to cover the domain."""
+        self.add(self.target.probes(unit, rng))
 
     def record(self, points: Array, values: Array) -> None:
         """Keep values that are known already."""
         self._points.append(points)
         self._values.append(values)
         self.count += len(points)
+        if self.tolerance.floor is not None:
+            self._zeros.check(points, values)
 
     def residuals(self, network: Network) -> Array:
         """Return the network's read-only (n, m) signed errors. Asking again costs only new rows."""
@@ -70,19 +87,21 @@ class Sampler:
             self._latest = network, _GrowingArray()
         known = self._latest[1]
         if (first := len(known.rows)) < self.count:
-            known.append(residuals_of(network, self.points[first:], self.values[first:]))
+            known.append(self.residuals_of(network, self.points[first:], self.values[first:]))
         return known.rows
 
     def errors(self, network: Network) -> Array:
-        """Return the network's (n, m) absolute errors."""
+        """Return the sizes of the network's (n, m) residuals."""
         return np.abs(self.residuals(network))
 
-
-def residuals_of(network: Network, points: Array, values: Array) -> Array:
-    """Return the network's finite (n, m) signed errors, given the target's values."""
-    residuals: Array = network(points).reshape(values.shape) - values
-    np.nan_to_num(residuals, copy=False, nan=HUGE_ERROR, posinf=HUGE_ERROR, neginf=-HUGE_ERROR)
-    return residuals
+    def residuals_of(self, network: Network, points: Array, values: Array) -> Array:
+        """Return the network's finite (n, m) signed errors, given the target's values."""
+        residuals: Array = network(points).reshape(values.shape) - values
+        if self.tolerance.floor is not None:
+            with np.errstate(over="ignore"):
+                residuals = (residuals / self.tolerance.sizes(values)).clip(-HUGE_ERROR, HUGE_ERROR)
+        np.nan_to_num(residuals, copy=False, nan=HUGE_ERROR, posinf=HUGE_ERROR, neginf=-HUGE_ERROR)
+        return residuals
 
 
 class _GrowingArray:

@@ -1,12 +1,14 @@
 """The error that a caller allows."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from ..core.arguments import Array, positive_number, real_array
+from ..core.public import public
 
 # Fitting and proving divide by the tolerance, and the quotient must not overflow.
 LEAST_TOLERANCE = 1e-300
@@ -40,32 +42,129 @@ def for_outputs(value: PerOutput, outputs: int, name: str) -> Array:
     return np.full(outputs, value, float)
 
 
+@public()
+@dataclass(frozen=True)
+class Relative:
+    """An error of at most `max(r * abs(f(x)), floor)` at each point x. `wn.relative` makes one."""
+
+    r: float
+    floor: float = 0.0
+
+    def __post_init__(self) -> None:
+        r = positive_number(self.r, "r", or_zero=True)
+        vars(self).update(r=r, floor=positive_number(self.floor, "floor", or_zero=True))
+
+    def __format__(self, form: str) -> str:
+        floor = f", {self.floor:{form}}" if self.floor else ""
+        return f"relative({self.r:{form}}{floor})"
+
+    def __repr__(self) -> str:
+        return format(self)
+
+
+def relative(r: float, floor: float = 0) -> Relative:
+    """Return a tolerance that allows `max(r * abs(f(x)), floor)` at each point x.
+
+    Pass it as `tol`, alone or in a list with one tolerance for each output. An output that reaches
+    zero needs a `floor`. `rtol` is another thing: one share of an output's whole range.
+
+    Example:
+        model = wn.approximate(np.exp, (-12, 12), wn.relative(1e-3))
+    """
+    if not LEAST_TOLERANCE <= positive_number(r, "r") < 1:
+        raise ValueError(f"r is a share of f's size, and must be below 1, not {r}. 0.1% is 1e-3.")
+    return Relative(r, floor)
+
+
+Allowance: TypeAlias = float | Relative
+Allowances: TypeAlias = Allowance | tuple[Allowance, ...]
+
+
+def as_allowances(value: Any, name: str) -> Allowances:
+    """Return what `as_per_output` does, where any entry may be a `Relative`."""
+    if isinstance(value, Relative):
+        return value
+    is_list = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    if not (is_list and any(isinstance(entry, Relative) for entry in value)):
+        return as_per_output(value, name)
+    return tuple(
+        entry if isinstance(entry, Relative) else positive_number(entry, f"{name}[{i}]")
+        for i, entry in enumerate(value)
+    )
+
+
+def each_output(value: Allowances, outputs: int, name: str) -> tuple[Allowance, ...]:
+    """Return one for each output, or raise ValueError if a list has another length."""
+    if not isinstance(value, tuple):
+        return (value,) * outputs
+    for_outputs((0.0,) * len(value), outputs, name)
+    return value
+
+
 @dataclass(frozen=True)
 class Tolerance:
     """Each output's error must meet both parts. A part that was not given is infinite.
 
+    Errors are measured in each output's own units: they are divided by `sizes`. So for a relative
+    tolerance an error is a share, to compare with r, and all else treats it like any other.
+
     Attributes:
-        absolute: the caller's `tol`.
+        absolute: the caller's `tol`, with r for a relative one.
         share_of_range: the caller's `rtol`.
+        floor: shaped like `absolute`, with NaN for a part that is not relative. None if none is.
     """
 
     absolute: PerOutput = math.inf
     share_of_range: PerOutput = math.inf
+    floor: PerOutput | None = None
 
     @classmethod
     def given(cls, tol: Any, rtol: Any = None) -> Self:
         """Check a caller's arguments, of which one may be None."""
-        absolute = math.inf if tol is None and rtol is not None else as_per_output(tol, "tol")
-        if np.min(absolute) < LEAST_TOLERANCE:
+        asked = math.inf if tol is None and rtol is not None else as_allowances(tol, "tol")
+        entries = asked if isinstance(asked, tuple) else (asked,)
+        numbers = tuple(x.r if isinstance(x, Relative) else x for x in entries)
+        if min(numbers) < LEAST_TOLERANCE:
             raise ValueError(
-                f"tol must be at least {LEAST_TOLERANCE:g}, not {np.min(absolute):g}. "
+                f"tol must be at least {LEAST_TOLERANCE:g}, not {min(numbers):g}. "
                 "If f is that small, scale it up."
             )
-        return cls(absolute, math.inf if rtol is None else as_per_output(rtol, "rtol"))
+        is_relative = any(isinstance(x, Relative) for x in entries)
+        if isinstance(rtol, Relative) or (is_relative and rtol is not None):
+            raise ValueError("wn.relative goes in tol, with no rtol, which is a share of the range")
+        floors = tuple(x.floor if isinstance(x, Relative) else math.nan for x in entries)
+        absolute, floor = (numbers, floors) if isinstance(asked, tuple) else (numbers[0], floors[0])
+        shares = math.inf if rtol is None else as_per_output(rtol, "rtol")
+        return cls(absolute, shares, floor if is_relative else None)
 
     @property
     def is_a_list(self) -> bool:
         return isinstance(self.absolute, tuple) or isinstance(self.share_of_range, tuple)
+
+    def least_sizes(self, outputs: int) -> Array | None:
+        """Return (m,) floor / r, with NaN for an absolute part, if any output is relative."""
+        if self.floor is None:
+            return None
+        with np.errstate(over="ignore"):
+            sizes: Array = for_outputs(self.floor, outputs, "tol") / self.absolute
+        return np.minimum(sizes, 1 / LEAST_TOLERANCE)
+
+    def sizes(self, values: Array) -> Array:
+        """Return the units of errors at (n, m) values: max(|f|, floor / r) if relative, or 1."""
+        if (least := self.least_sizes(values.shape[1])) is None:
+            return np.broadcast_to(1.0, values.shape)
+        return np.where(np.isnan(least), 1, np.maximum(np.abs(values), np.fmax(least, math.ulp(0))))
+
+    def stated(self, errors: Array) -> tuple[Allowance, ...]:
+        """Return (m,) errors in the outputs' own units as a user would write them."""
+        if self.floor is None:
+            return tuple(errors.tolist())
+        with np.errstate(over="ignore", invalid="ignore"):
+            floors = np.nan_to_num(errors / self.absolute) * self.floor
+        return tuple(
+            error if math.isnan(floor) else Relative(error, min(floor, sys.float_info.max))
+            for error, floor in zip(errors.tolist(), floors.tolist(), strict=True)
+        )
 
     def allowed(self, values: Array) -> Array:
         """Return the (m,) errors allowed, given (n, m) values of the target.
@@ -84,13 +183,15 @@ class Tolerance:
         return allowed
 
     def __str__(self) -> str:
-        parts = {"tol": self.absolute, "rtol": self.share_of_range}
+        stated = self.stated(np.atleast_1d(self.absolute))
+        tol = stated if isinstance(self.absolute, tuple) else stated[0]
+        parts = {"tol": tol, "rtol": self.share_of_range}
         return " and ".join(
             f"{name}={spell_per_output(part)}" for name, part in parts.items() if part != math.inf
         )
 
 
-def spell_per_output(value: PerOutput, form: str = "g") -> str:
+def spell_per_output(value: Allowances, form: str = "g") -> str:
     if not isinstance(value, tuple):
         return format(value, form)
     numbers = [format(number, form) for number in value]

@@ -139,7 +139,7 @@ def shared_out(target: Target, workers: Any) -> Iterator[None]:
 
 def _check_same_function(target: Target, modules: list[str]) -> None:
     """Compare f in a worker with f here, at a point that is not special in any way."""
-    point = target.from_unit(np.random.default_rng(0).random((1, len(target.low))))
+    point = target.nearest(target.from_unit(np.random.default_rng(0).random((1, target.dimension))))
     home = target.copy()
     ours, theirs = home(point), target(point)
     gap = np.abs(theirs - ours)

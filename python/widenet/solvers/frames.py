@@ -12,6 +12,8 @@ from ..problem.target import Target
 class Frame:
     """The coordinates `basis @ ((x - origin) / scale)`, which span about [-1, 1].
 
+    Here x is in the coordinates of a chart.
+
     Attributes:
         basis: (r, d) orthonormal rows, or None for all the axes.
         links: (r, r), true for coordinates that interact, or None if all may.
@@ -24,7 +26,7 @@ class Frame:
 
     @classmethod
     def around(cls, target: Target) -> "Frame":
-        low, high = target.low, target.high
+        low, high = target.chart.low, target.chart.high
         # In one dimension a singularity at zero can be followed to any depth, if no digits are
         # lost there. A scale that is a power of two loses none.
         keep_zero = len(low) == 1 and low[0] <= 0 <= high[0]

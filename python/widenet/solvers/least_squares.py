@@ -110,7 +110,7 @@ class LeastSquares:
 
     Attributes:
         weights: the network so far.
-        residuals: (n, m) targets minus the network.
+        residuals: (n, m) targets minus the network, times their strictness.
         loss: the value of what is minimised.
         work: multiply-adds spent, which stand in for time so that results are repeatable.
     """
@@ -122,11 +122,23 @@ class LeastSquares:
         self._damping = 1.0
 
     def set_rows(
-        self, points: Array, targets: Array, importance: Array, ridge: float, decay: float = 0
+        self,
+        points: Array,
+        targets: Array,
+        importance: Array,
+        ridge: float,
+        decay: float = 0,
+        strictness: Array | None = None,
     ) -> None:
-        """Take (n, d) points, (n, m) targets and (n,) relative weights, and solve the readout."""
+        """Take (n, d) points, (n, m) targets and (n,) relative weights, and solve the readout.
+
+        `strictness`, (n, m) and at most 1, multiplies the residuals. The outputs share one
+        factorisation, so each row is weighted by its strictest.
+        """
+        self._strictness = np.ones((1, 1)) if strictness is None else strictness
         self.points, self._targets = with_ones(points), targets
-        self._scales = np.sqrt(importance / importance.sum())[:, None]
+        self._shares = np.sqrt(importance / importance.sum())[:, None]
+        self._scales = self._shares * self._strictness.max(axis=1, keepdims=True)
         self._ridge, self._decay = ridge, decay
         self.adopt(self.weights.hidden, self.weights.free)
 
@@ -159,7 +171,8 @@ class LeastSquares:
             loss = float(loss + self._decay**2 * np.log(_steepness(hidden)).sum())
         if not loss < to_beat:
             return False
-        self.weights, self.residuals, self.loss = weights, residuals, loss
+        self.weights, self._misfits, self.loss = weights, residuals, loss
+        self.residuals = residuals * self._strictness
         return True
 
     def refine(self) -> float:
@@ -169,9 +182,9 @@ class LeastSquares:
         if not len(places) or before == 0:
             return 0
         wanted = POLICY.rows_per_weight * len(places) + POLICY.extra_rows
-        chances = np.minimum(wanted * np.square(self._scales), 1)
+        chances = np.minimum(wanted * np.square(self._shares), 1)
         rows = np.flatnonzero(self._rng.random(chances.shape) < chances)
-        table = self.points[rows], self.residuals[rows], self._scales[rows] / np.sqrt(chances[rows])
+        table = self.points[rows], self._misfits[rows], self._scales[rows] / np.sqrt(chances[rows])
         system = native.GaussNewton(*table, *self._arguments()[3:], places, self._ridge)
         columns = len(places) + old.width + COSTS.matrix_extra_columns
         self.work += COSTS.matrix * len(rows) * columns**2
@@ -194,7 +207,7 @@ class LeastSquares:
 
     def _arguments(self) -> tuple[Array, Array, Array, Array, str, Array]:
         weights = self.weights
-        table = self.points, self.residuals, self._scales
+        table = self.points, self._misfits, self._scales
         return *table, weights.hidden, weights.activation, weights.readout[1:]
 
     def _descent(self, places: Array) -> Array:

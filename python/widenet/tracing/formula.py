@@ -3,13 +3,13 @@
 import contextlib
 import pickle
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..core.arguments import Array, spell_point
 from ..core.extension import native
 from ..core.network import Network
-from ..problem.target import Target
 from .graph import Graph, Step, Untraceable
 from .networks import called_inclusion
 from .symbolic import Symbolic
@@ -18,6 +18,21 @@ from .watching.watcher import Watcher
 _CHECKED_POINTS = 300
 # The most points that tracing adds to a target's calls: two symbolic batches and a real point.
 TRACED_POINTS = 8
+
+
+class Traceable(Protocol):
+    """A user's function of points. Tracing adds the points that it uses to `calls`."""
+
+    calls: int
+    vectorized: bool
+    error_modes: Any
+
+    @property
+    def example(self) -> Array:
+        """A (d,) point at which it may be called."""
+
+    def apply(self, points: Any) -> Any:
+        """Return what it does, unchecked, for (n, d) points or one (d,) point."""
 
 
 @dataclass(frozen=True)
@@ -30,28 +45,32 @@ class Formula:
     inclusion: native.InclusionFunction
 
     def check(self, points: Array, values: Array, tolerances: Array) -> None:
-        """Raise Untraceable unless this agrees with the target's (n, m) values at the points."""
+        """Raise Untraceable unless this agrees with the target's (n, m) values at the points.
+
+        `tolerances` are absolute, and are (m,) or (n, m).
+        """
         rows = np.linspace(0, len(points) - 1, min(len(points), _CHECKED_POINTS)).astype(int)
         if self.outputs != values.shape[1]:
             raise Untraceable("its formula has another number of outputs")
         low, high = np.moveaxis(self.inclusion.at_points(points[rows]), -1, 0)
+        allowed = np.broadcast_to(tolerances, values.shape)[rows]
         # The target rounds, and may do so more than the enclosure does.
         with np.errstate(over="ignore", invalid="ignore"):
-            slack = 8 * (high - low) + 1e-13 * np.abs(values).max(axis=0) + 1e-3 * tolerances
+            slack = 8 * (high - low) + 1e-13 * np.abs(values).max(axis=0) + 1e-3 * allowed
             wrong = ((values[rows] < low - slack) | (values[rows] > high + slack)).any(axis=1)
         if wrong.any():
             place = spell_point(points[rows[wrong.argmax()]])
             raise Untraceable(f"its formula disagrees with its value at {place}")
 
 
-def trace(target: Target) -> Formula:
+def trace(target: Traceable) -> Formula:
     """Call the target with symbolic points. Raises Untraceable, which says why.
 
     A call with one real point follows, and then a second symbolic one, of another size. Their
     formulas, and what the target's code reads and decides in them, show up any dependence on the
     type or number of the points, and hidden state.
     """
-    d = len(target.domain)
+    d = len(target.example)
     # Three rows have a first, a last and an interior. A square batch could pass for its transpose.
     first, second = [n for n in (3, 2, 4) if n != d][:2] if target.vectorized else (1, 1)
     watcher = Watcher(target.error_modes)
@@ -73,8 +92,8 @@ def _equal(a: Network, b: Network) -> bool:
     return a is b or pickle.dumps(a) == pickle.dumps(b)
 
 
-def _call_with_numbers(target: Target, watcher: Watcher) -> None:
-    centre = target.from_unit(np.full((1, len(target.domain)), 0.5))
+def _call_with_numbers(target: Traceable, watcher: Watcher) -> None:
+    centre = target.example[None]
     target.calls += 1
     try:
         watcher.call(target.apply, centre if target.vectorized else centre[0])
@@ -85,10 +104,10 @@ def _call_with_numbers(target: Target, watcher: Watcher) -> None:
 
 
 def _record(
-    target: Target, n: int, watcher: Watcher
+    target: Traceable, n: int, watcher: Watcher
 ) -> tuple[list[Step], list[int], list[Network]]:
     """Return the steps that each of `n` points takes, the places of its results, and networks."""
-    d = len(target.domain)
+    d = len(target.example)
     graph = Graph(n)
     inputs = [graph.node("input", value=i) for i in range(n * d)]
     points = Symbolic(graph, inputs).reshape((n, d) if target.vectorized else d)

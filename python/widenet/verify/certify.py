@@ -88,8 +88,8 @@ def certify(
     budget = None if max_boxes is None else positive_integer(max_boxes, "max_boxes")
 
     rng = np.random.default_rng(0)
-    unit = scatter(_PROBES, network.n_inputs, rng)
-    points = target.from_unit(unit)
+    unit = scatter(_PROBES, target.dimension, rng)
+    points = target.nearest(target.from_unit(unit))
     try:
         with np.errstate(all="ignore"):
             values = target(points)

@@ -178,8 +178,8 @@ def _multiple(vectors: Array, directions: Array) -> Array:
 
 def errors_at(network: Network, target: Target, unit: Array, scale: Array | float = 1) -> Array:
     """Return the largest error over the outputs, in units of `scale`, at each of (n, d) points."""
-    points = target.from_unit(unit)
-    errors = np.abs(network(points).reshape(len(points), -1) - target(points)) / scale
+    points, values = target.at(target.from_unit(unit))
+    errors = np.abs(network(points).reshape(values.shape) - values) / scale
     largest: Array = errors.max(axis=1)
     return largest
 

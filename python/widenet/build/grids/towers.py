@@ -9,7 +9,7 @@ import numpy as np
 from ...assess.assess import Assessment, Reason, assess, updated
 from ...assess.diagnosis import conclude
 from ...assess.estimates import Estimator, Theorem
-from ...assess.grids import GridSearch, rounding_error
+from ...assess.grids import GridSearch
 from ...assess.proofs import Prover
 from ...core.arguments import Array, positive_integer, positive_number
 from ...core.environment import default_arithmetic
@@ -22,6 +22,7 @@ from ...problem.sampler import Sampler
 from ...problem.target import Target
 from ...problem.tolerance import Tolerance
 from ...problem.workers import shared_out
+from ..lipschitz.slopes import check_theorem_applies
 from .bounds import lipschitz_bound, reach
 from .policy import POLICY
 
@@ -52,10 +53,10 @@ def towers(
     Args:
         f: takes points as (n, d), or (n,) in one dimension, or one array for each coordinate.
             Returns (n,) or (n, m). It is only called inside the domain.
-        domain: (low, high), or one such pair for each axis.
+        domain: as for `approximate`. The grid is even on every axis, and fills a region's box.
         cells: the number of cells on every axis, or one number for each.
-        tol: the largest error allowed, or a list with one for each output. Without `cells`, the
-            grid is chosen to meet it.
+        tol: the largest error allowed, a `wn.relative`, or a list with one for each output.
+            Without `cells`, the grid is chosen to meet it.
         lipschitz: a bound on how fast each output changes with Euclidean distance. It makes the
             claim "conditional". Without it, the claim is "measured".
         activation: "sigmoid" for towers, or "relu" for hats.
@@ -76,7 +77,10 @@ def towers(
     tolerance = None if tol is None else Tolerance.given(tol)
     if lipschitz is not None:
         lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
-    samples, rng = Sampler(target), np.random.default_rng(seed)
+    samples, rng = Sampler(target, tolerance=tolerance), np.random.default_rng(seed)
+    if lipschitz is not None:
+        check_theorem_applies(samples)
+    target.use_whole_box()
     grids = _Refinement(
         samples, _KINDS[activation], tolerance, lipschitz, Prover(samples, prove), rng
     )
@@ -141,9 +145,9 @@ class _Refinement:
 
     def _sample(self, cells: tuple[int, ...]) -> Towers | Hats:
         self._check_size(cells)
-        grid = self._kind.grid_for(self._target.domain, cells)
+        grid = self._kind.grid_for(self._target.chart.box, cells)
         points = grid.sample_points(0, min(grid.samples, POLICY.first_batch))
-        first = self._target(points)
+        points, first = self._target.at(points)
         self._samples.record(points[:1], first[:1])
         self._outputs = first.shape[1]
         self._check_size(cells)
@@ -153,7 +157,7 @@ class _Refinement:
         for start in range(len(first), grid.samples, size):
             points = grid.sample_points(start, min(size, grid.samples - start))
             values[start : start + size] = self._target(points)
-        return self._kind(self._target.domain, cells, values)
+        return self._kind(self._target.chart.box, cells, values)
 
     def build(self, cells: tuple[int, ...]) -> Assessment:
         form = self._sample(cells)
@@ -167,7 +171,7 @@ class _Refinement:
             assessment = assess(network, self._samples, self._tolerance, estimator, self._prover)
             if assessment.reason is not Reason.FOUND_BY_PROOF:
                 break
-        self._rounding = rounding_error(form)
+        self._rounding = self._search.rounding(self._samples)
         # Later samples may have exposed a grid that once looked good.
         best = self._best and updated(self._best, self._samples)
         self._best = best if best and best.excess <= assessment.excess else assessment
@@ -180,7 +184,7 @@ class _Refinement:
             conclude(self._best, f"Rounding alone may reach {self._rounding[too_fine].max():.3g}.")
         try:
             self._check_size(cells)
-            self._kind.grid_for(self._target.domain, cells)
+            self._kind.grid_for(self._target.chart.box, cells)
         except ValueError as error:
             conclude(self._best, f"If f jumps or is noisy there, no grid can meet it. {error}")
 

@@ -17,6 +17,8 @@ from ...problem.approximation import Approximation
 from ...solvers.candidates import propose
 from ...solvers.frames import Frame
 from ...solvers.least_squares import LeastSquares, ShallowWeights
+from ...solvers.transforms import Links
+from ..coordinates import choose_coordinates, readout_targets, still_covering
 from ..request import Request
 from ..selection import ModelSelection
 from .policy import ROWS, STALL, STEPS
@@ -60,7 +62,7 @@ class Growth:
         samples, rng = request.samples, request.rng
         self._samples, self._request, self._rng = samples, request, rng
         self._selection = ModelSelection(request)
-        d = len(samples.target.domain)
+        d = samples.target.dimension
         self._sobol = qmc.Sobol(d, seed=rng)
         self._spare = np.empty((0, d))
         self._rows, self._importance = np.empty(0, np.intp), np.empty(0)
@@ -69,10 +71,12 @@ class Growth:
         first = max(ROWS.first, ROWS.first_per_input * d)
         self._add_spread_rows(int(min(first, ROWS.first_share * samples.max_calls)))
         outputs = samples.values.shape[1]
+        self._links = Links.identity(outputs)
         self._fit = LeastSquares(ShallowWeights.empty(request.activation, d, outputs), rng)
         self._load_rows()
         self._probe(min(ROWS.first_probes, ROWS.first_probe_share * samples.max_calls))
-        self._frame = find_structure(samples, self._request.aims(), rng)
+        self._links = choose_coordinates(request)
+        self._frame = find_structure(request, self._links)
         inputs = d if self._frame.basis is None else len(self._frame.basis)
         self._fit.weights = ShallowWeights.empty(request.activation, inputs, outputs)
         self._load_rows()
@@ -144,10 +148,10 @@ class Growth:
         weights = self._fit.weights
         readout = weights.readout * self._unit
         readout[0] += self._centre
-        return self._request.network(*self._frame.unfold(weights.hidden), readout)
+        return self._request.network(*self._frame.unfold(weights.hidden), readout, self._links)
 
     def _errors(self) -> Array:
-        errors: Array = (self._samples.errors(self._network()) / self._unit).max(axis=1)
+        errors: Array = (self._samples.errors(self._network()) / self._aims).max(axis=1)
         return errors
 
     def _add_rows(self, rows: Array) -> None:
@@ -169,15 +173,18 @@ class Growth:
         if self._frame.basis is not None:
             unit[::2] = far_along(self._frame.basis, unit[::2], self._rng)
         self._add_rows(samples.count + np.arange(count))
-        samples.add(samples.target.from_unit(unit))
+        samples.probe(unit, self._rng)
         self._spread_rows += count
 
     def _load_rows(self) -> None:
         samples, frame = self._samples, self._frame
-        values = samples.values
-        self._unit = self._request.aims()
-        self._centre = values.min(axis=0) / 2 + values.max(axis=0) / 2
-        targets = (values[self._rows] - self._centre) / self._unit
+        self._aims, self._links = self._request.aims(), still_covering(self._links, samples)
+        readouts, allowed = readout_targets(self._request, self._links, self._rows)
+        # With a relative tolerance, rows differ in the error that they allow the readout.
+        self._unit = np.maximum(allowed.min(axis=0), STEPS.least_strictness * allowed.max(axis=0))
+        strictness = np.minimum(self._unit / allowed, 1)
+        self._centre = readouts.min(axis=0) / 2 + readouts.max(axis=0) / 2
+        targets = (readouts - self._centre) / self._unit
         # The ridge keeps the readout from cancelling so much that rounding shows. Inputs far from
         # the origin have fewer digits to spare.
         farness = float((np.abs(frame.origin) / frame.scale).max())
@@ -195,11 +202,12 @@ class Growth:
         )
         decay = STEPS.decay * misfit / math.sqrt(STEPS.decay_width + weights.width)
         self._fit.set_rows(
-            frame.coordinates(samples.points[self._rows]),
+            frame.coordinates(samples.target.chart.coordinates(samples.points[self._rows])),
             targets,
             self._importance,
             max(ridge, rounding),
             decay,
+            strictness,
         )
 
     def _refine(self, steps: int) -> None:
@@ -218,7 +226,7 @@ class Growth:
         if count >= 1:
             target = self._samples.target
             unit = suspects(self._network(), target, int(count), self._rng)
-            self._samples.add(target.from_unit(unit))
+            self._samples.probe(unit, self._rng)
 
     def _test(self) -> Array:
         """Return the errors on all samples, after adding new ones."""

@@ -73,6 +73,8 @@ class StepPolicy:
     least_misfit: float = 0.2
     decay: float = 0.4
     decay_width: int = 4
+    # Without a logarithm, rows that allow more than this times less than others count no more.
+    least_strictness: float = 1e-15
     # The least ridge, in epsilons, and more for each scale that the inputs lie from the origin.
     rounding: float = 4
     rounding_per_scale: float = 2

@@ -8,8 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arguments import Array
-from ...problem.sampler import Sampler
+from ...problem.domain import from_unit
 from ...solvers.frames import Frame
+from ...solvers.transforms import Links
+from ..coordinates import readout_targets
+from ..request import Request
 
 
 @dataclass(frozen=True)
@@ -44,44 +47,62 @@ class StructurePolicy:
 POLICY = StructurePolicy()
 
 
-def find_structure(samples: Sampler, tolerances: Array, rng: np.random.Generator) -> Frame:
+class _Readouts:
+    """The samples as the hidden layer meets them: chart coordinates in, and readouts out.
+
+    Attributes:
+        tolerances: (m,), the least error in each readout that matters.
+    """
+
+    def __init__(self, request: Request, links: Links) -> None:
+        self.sampler, self._links = request.samples, links
+        self.chart = self.sampler.target.chart
+        self.points = self.chart.coordinates(self.sampler.points)
+        self.values, allowed = readout_targets(request, links, np.arange(self.sampler.count))
+        self.tolerances = allowed.min(axis=0)
+
+    def at(self, coordinates: Array) -> Array:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            readouts = self._links.forward(self.sampler.add(self.chart.points(coordinates)))
+        return np.where(np.isfinite(readouts), readouts, self.values.min(axis=0))
+
+
+def find_structure(request: Request, output_links: Links) -> Frame:
     """Return a frame without the axes and directions that the target ignores."""
-    frame = Frame.around(samples.target)
-    d = len(frame.scale)
-    if d == 1 or samples.calls_left < POLICY.calls_per_input * d:
+    target, rng = request.samples.target, request.rng
+    frame, d = Frame.around(target), target.dimension
+    # In a region, a step along an axis may be turned aside by the boundary.
+    if d == 1 or target.domain.where or request.samples.calls_left < POLICY.calls_per_input * d:
         return frame
-    active, links = _interactions(samples, tolerances, rng)
+    samples = _Readouts(request, output_links)
+    active, links = _interactions(samples, rng)
     if not active.any():
         return frame
     basis = None if active.all() else np.eye(d)[active]
     if links.sum() - len(links) < POLICY.most_linked_share * len(links) * (len(links) - 1):
         return Frame(frame.origin, frame.scale, basis, links)
-    directions = _active_directions(samples, frame, active, tolerances, rng)
+    directions = _active_directions(samples, frame, active, rng)
     return Frame(frame.origin, frame.scale, basis if directions is None else directions)
 
 
-def _interactions(
-    samples: Sampler, tolerances: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
+def _interactions(samples: _Readouts, rng: np.random.Generator) -> tuple[Array, Array]:
     """Return which axes matter, and which pairs of those have a mixed difference."""
-    target = samples.target
-    d = len(target.domain)
+    chart, tolerances, budget = samples.chart, samples.tolerances, samples.sampler
+    d = chart.dimension
     # The most extreme samples lie on any local feature, which random points would miss.
     unusual = np.abs(samples.values - np.median(samples.values, axis=0)) / tolerances
     bases = np.vstack(
         [
             samples.points[unusual.max(axis=1).argmax()],
-            target.from_unit(rng.random((POLICY.random_bases, d))),
+            from_unit(rng.random((POLICY.random_bases, d)), chart.low, chart.high),
         ]
     )
-    sides = target.high - target.low
-    moves = rng.uniform(*POLICY.moves, bases.shape) * np.where(
-        bases - target.low < sides / 2, 1, -1
-    )
+    sides = chart.high - chart.low
+    moves = rng.uniform(*POLICY.moves, bases.shape) * np.where(bases - chart.low < sides / 2, 1, -1)
     moves *= sides
-    at_bases = samples.add(bases)[:, None]
+    at_bases = samples.at(bases)[:, None]
     moved = bases[:, None] + moves[:, None] * np.eye(d)
-    singles = samples.add(moved.reshape(-1, d)).reshape(len(bases), d, -1) - at_bases
+    singles = samples.at(moved.reshape(-1, d)).reshape(len(bases), d, -1) - at_bases
     active = (np.abs(singles) > POLICY.negligible * tolerances).any(axis=(0, 2))
 
     links = np.eye(d, dtype=bool)
@@ -90,9 +111,9 @@ def _interactions(
             later = np.flatnonzero(active & ~links[i] & (np.arange(d) > i))
             if not len(later):
                 continue
-            if len(later) > samples.calls_left - (1 - POLICY.pair_share) * samples.max_calls:
+            if len(later) > budget.calls_left - (1 - POLICY.pair_share) * budget.max_calls:
                 return active, np.ones((1, 1), bool)
-            both = samples.add(moved[k, i] + moved[k, later] - base) - at_bases[k]
+            both = samples.at(moved[k, i] + moved[k, later] - base) - at_bases[k]
             mixed = np.abs(both - singles[k, i] - singles[k, later])
             links[i, later] = links[later, i] = (mixed > POLICY.negligible * tolerances).any(axis=1)
             if links[i].sum() > POLICY.most_links:
@@ -101,25 +122,25 @@ def _interactions(
 
 
 def _active_directions(
-    samples: Sampler, frame: Frame, active: Array, tolerances: Array, rng: np.random.Generator
+    samples: _Readouts, frame: Frame, active: Array, rng: np.random.Generator
 ) -> Array | None:
     """Return (r, d) rows that span the gradients, the active subspace, if it is a small one."""
-    target, d = samples.target, len(active)
+    chart, tolerances, d = samples.chart, samples.tolerances, len(active)
     most = min(int(active.sum()) - 1, POLICY.most_directions)
     count = most + POLICY.extra_gradients
-    if most < 1 or 2 * count * d > POLICY.gradient_share * samples.calls_left:
+    if most < 1 or 2 * count * d > POLICY.gradient_share * samples.sampler.calls_left:
         return None
-    sides = target.high - target.low
+    sides = chart.high - chart.low
     step = POLICY.step
     unusual = (np.abs(samples.values - np.median(samples.values, axis=0)) / tolerances).max(axis=1)
     pool = np.argsort(-unusual, kind="stable")[
-        : max(int(POLICY.unusual_share * samples.count), count)
+        : max(int(POLICY.unusual_share * len(unusual)), count)
     ]
     centres = samples.points[rng.choice(pool, count, replace=False)]
-    centres = np.clip(centres, target.low + 2 * step * sides, target.high - 2 * step * sides)
+    centres = np.clip(centres, chart.low + 2 * step * sides, chart.high - 2 * step * sides)
     moves = (step * frame.scale * np.eye(d))[active]
     up, down = (
-        samples.add((centres[:, None] + sign * moves).reshape(-1, d)) / tolerances
+        samples.at((centres[:, None] + sign * moves).reshape(-1, d)) / tolerances
         for sign in (1, -1)
     )
     gradients = (up - down).reshape(len(centres), len(moves), -1).swapaxes(1, 2) / (2 * step)

@@ -21,11 +21,12 @@ from ...core.limits import limits
 from ...core.network import Network
 from ...core.rounding import shallow_rounding
 from ...problem.approximation import Approximation
+from ...problem.chart import Chart
 from ...problem.target import Target
 from ..request import Request
 from . import cosines
 from .bumps import Bumps
-from .slopes import check_samples
+from .slopes import check_samples, check_theorem_applies
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,9 @@ def construct_ridges(request: Request, lipschitz: float) -> Approximation:
             f"lipschitz= cannot use {activation!r}, whose neurons do not combine into bumps"
         )
     target = samples.target
-    sides = target.high - target.low
+    check_theorem_applies(samples)
+    target.chart = Chart(target.domain)
+    sides = target.chart.high - target.chart.low
     checks = int(min(POLICY.checks, POLICY.check_share * samples.max_calls))
     samples.add(target.from_unit(rng.random((checks, len(sides)))))
     aim = tol = float(request.aims().min())
@@ -88,7 +91,9 @@ def construct_ridges(request: Request, lipschitz: float) -> Approximation:
         else:
             layer = _many_rows(target, activation, lipschitz, aim, most_width, most_calls)
         weight = layer.weight / sides
-        network = request.network(weight, layer.bias - (weight * target.low).sum(1), layer.readout)
+        network = request.network(
+            weight, layer.bias - (weight * target.chart.low).sum(1), layer.readout
+        )
         roundings = _rounding_errors(network, target, lipschitz)
         rounding = float(roundings.max())
         is_worth_a_try = rounding <= POLICY.most_rounding * tol and samples.max_calls == math.inf
@@ -110,7 +115,7 @@ def construct_ridges(request: Request, lipschitz: float) -> Approximation:
 
 
 def _one_row(target: Target, activation: str, lipschitz: float, tol: float, most: float) -> _Layer:
-    side = float(target.high[0] - target.low[0])
+    side = float(target.chart.high[0] - target.chart.low[0])
     middle = target(target.from_unit(np.array([[0.5]])))
     swing = lipschitz * side / 2
     bumps = Bumps(activation, POLICY.one_row_tails * tol / max(swing, tol))
@@ -135,7 +140,7 @@ def _one_row(target: Target, activation: str, lipschitz: float, tol: float, most
 def _many_rows(
     target: Target, activation: str, lipschitz: float, tol: float, width: float, calls: float
 ) -> _Layer:
-    sides = target.high - target.low
+    sides = target.chart.high - target.chart.low
     distance = POLICY.smoothing * tol / lipschitz if lipschitz else math.inf
     while math.prod(shape := [n + 1 for n in cosines.degrees_for(sides, distance)]) > calls:
         distance = max(POLICY.coarser_grid * distance, 1e-12 * sides.max())

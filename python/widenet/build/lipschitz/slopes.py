@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...core.arguments import Array
+from ...problem.sampler import Sampler
 from ...problem.target import Target
 
 # Samples may contradict a constant by these shares of their size and of their rise, for rounding.
@@ -28,3 +29,10 @@ def check_rises(rises: Iterable[float], steps: Array, lipschitz: float, slack: A
                 f"lipschitz={lipschitz:g} is too small: f has a slope of at least "
                 f"{rise / step:.6g} along axis {axis}"
             )
+
+
+def check_theorem_applies(samples: Sampler) -> None:
+    if samples.target.domain.where is not None:
+        raise ValueError("lipschitz= needs f on a whole box, and cannot take a region")
+    if samples.tolerance.floor is not None:
+        raise ValueError("lipschitz= bounds an absolute error, and cannot take wn.relative")

@@ -1,0 +1,55 @@
+"""Evaluating a formula's steps in floating point."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..core.arguments import Array
+from .graph import Step
+
+
+def _erf(x: Array) -> Array:
+    from scipy import special
+
+    values: Array = special.erf(x)
+    return values
+
+
+# What is undefined is NaN, and stays so through comparisons.
+OPERATIONS: dict[str, Callable[..., Array]] = {
+    **{
+        f.__name__: f for f in (np.add, np.subtract, np.multiply, np.maximum, np.minimum, np.square)
+    },
+    **{f.__name__: f for f in (np.exp, np.expm1, np.log, np.log1p, np.sin, np.cos, np.tanh)},
+    "divide": np.divide,
+    "abs": np.abs,
+    "atan": np.arctan,
+    "erf": _erf,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "softplus": lambda x: np.logaddexp(0, x),
+    "step": lambda x: np.heaviside(x, 1),
+    "choose": lambda truth, a, b: np.where(np.isnan(truth), np.nan, np.where(truth, a, b)),
+}
+# These take a step's `value`.
+OPERATIONS_WITH_VALUES = "input", "constant", "power"
+# The numbers that all the steps may hold at a time.
+_WORKING_SET = 2**20
+
+
+def evaluate(steps: Sequence[Step], result: int, points: Array) -> Array:
+    """Return one step's (n,) values at (n, d) points. No step may call a network."""
+    results, size = np.empty(len(points)), max(_WORKING_SET // len(steps), 1)
+    with np.errstate(all="ignore"):
+        for start in range(0, len(points), size):
+            values: list[Array] = []
+            for operation, operands, value in steps:
+                if operation == "input":
+                    values.append(points[start : start + size, int(value)])
+                elif operation == "constant":
+                    values.append(np.array(value, float))
+                elif operation == "power":
+                    values.append(values[operands[0]] ** value)
+                else:
+                    values.append(OPERATIONS[operation](*(values[i] for i in operands)))
+            results[start : start + size] = values[result]
+    return results
