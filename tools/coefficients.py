@@ -15,8 +15,15 @@ mp.mp.dps = 50
 GELU_KNEE = 4
 
 PRECISIONS = {
-    "float": {"bits": 24, "expm1": {0: 6, 3: 3}, "atanh": 4, "sin": 5, "gelu": (7, 6)},
-    "double": {"bits": 53, "expm1": {0: 11, 4: 6}, "atanh": 10, "sin": 8, "gelu": (17, 9)},
+    "float": {"bits": 24, "expm1": {0: 6, 3: 3}, "atanh": 4, "log": 3, "sin": 5, "gelu": (7, 6)},
+    "double": {
+        "bits": 53,
+        "expm1": {0: 11, 4: 6},
+        "atanh": 10,
+        "log": 7,
+        "sin": 8,
+        "gelu": (17, 9),
+    },
 }
 
 
@@ -54,6 +61,10 @@ def atanh_ratio(square: mp.mpf) -> mp.mpf:
     return 2 * mp.atanh(mp.sqrt(square)) / mp.sqrt(square)
 
 
+def atanh_remainder(square: mp.mpf) -> mp.mpf:
+    return (atanh_ratio(square) - 2) / square
+
+
 def sin_remainder(square: mp.mpf) -> mp.mpf:
     return (mp.sinc(mp.sqrt(square)) - 1) / square
 
@@ -74,12 +85,14 @@ def main() -> None:
         gelu_terms, gelu_end = spec["gelu"]
         gelu_start = mp.mpf(GELU_KNEE) / (GELU_KNEE + gelu_end) - 0.5
         atanh = fit(atanh_ratio, 0, mp.mpf(1) / 9, spec["atanh"] + 1)
+        log = fit(atanh_remainder, 0, (1.001 * (3 - mp.sqrt(8))) ** 2, spec["log"])
         sin = fit(sin_remainder, 0, (1.001 * mp.pi / 2) ** 2, spec["sin"])
         gelu = fit(scaled_normal_tail, gelu_start, 0.5, gelu_terms + 1)
         print(f"template <>\nstruct Coefficients<{scalar}> {{")
         print_array(scalar, "ln2", split(mp.ln(2), half, 2), "Terms that add up to ln 2.")
         print_array(scalar, "pi", split(+mp.pi, half, 3), "Terms that add up to pi.")
         print_array(scalar, "atanh", atanh, "2 atanh(s) / s, in s^2, for |s| <= 1/3.")
+        print_array(scalar, "log", log, "(2 atanh(s) - 2 s) / s^3, in s^2, for |s| <= 3 - sqrt(8).")
         print_array(scalar, "sin", sin, "(sin(r) - r) / r^3, in r^2, for |r| <= pi/2.")
         print_array(scalar, "gelu", gelu, "Phi(-a) exp(a^2/2), in 1 / (1 + a / kGeluKnee) - 1/2.")
         print("};\n")

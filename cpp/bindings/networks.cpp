@@ -35,7 +35,7 @@ Index first_outside(const Box& box, const py::array& points) {
 }
 
 std::shared_ptr<Layer> dense_layer(const py::array& weight, const py::array& bias,
-                                   const std::string& activation, const py::dtype& dtype) {
+                                   const ActivationNames& activation, const py::dtype& dtype) {
   return result_without_gil([&, w = view(weight), b = view(bias), type = dtype_of(dtype)] {
     return make_layer(w, b, activation, type);
   });
@@ -44,7 +44,7 @@ std::shared_ptr<Layer> dense_layer(const py::array& weight, const py::array& bia
 std::shared_ptr<Layer> sparse_layer(Index inputs, const Contiguous<std::int64_t>& starts,
                                     const Contiguous<std::int32_t>& columns,
                                     const Contiguous<double>& values, const py::array& bias,
-                                    const std::string& activation, const py::dtype& dtype) {
+                                    const ActivationNames& activation, const py::dtype& dtype) {
   return make_layer(SparseMatrix{inputs, to_vector(starts), to_vector(columns), to_vector(values)},
                     view(bias), activation, dtype_of(dtype));
 }
@@ -81,6 +81,10 @@ void register_networks(py::module_& module) {
             return result_without_gil([&] { return network.jacobian(); });
           },
           py::keep_alive<0, 1>());
+  py::classh<ActivationNames>(module, "ActivationNames")
+      .def(py::init([](std::vector<std::string> names, const Contiguous<std::uint8_t>& choices) {
+        return ActivationNames(std::move(names), to_vector(choices));
+      }));
   py::classh<Layer>(module, "Layer")
       .def("weight", weight)
       .def("bias", bias)

@@ -11,19 +11,36 @@
 namespace widenet {
 namespace {
 
-template <class T, class Function, bool Slope>
+template <class Function>
+constexpr bool kCurved = requires(Pack<double> z) { Function::curvature(z); };
+
+template <int Order, class Function, class P>
+WIDENET_INLINE P derivative([[maybe_unused]] const P& z) {
+  if constexpr (Order == 0) {
+    return Function::value(z);
+  } else if constexpr (Order == 1) {
+    return Function::slope(z);
+  } else if constexpr (kCurved<Function>) {
+    return Function::curvature(z);
+  } else {
+    return P(0);
+  }
+}
+
+template <class T, class Function, int Order>
 void map(const T* from, T* to, Index count) {
   in_groups<kInterleave>(ceil_div(count, kLanes<T>), [&](Index vector, auto parts) {
     const auto z = Pack<T, parts>::load(from + vector * kLanes<T>);
-    (Slope ? Function::slope(z) : Function::value(z)).store(to + vector * kLanes<T>);
+    derivative<Order, Function>(z).store(to + vector * kLanes<T>);
   });
 }
 
 template <class T, class... Functions>
 constexpr auto compile(std::tuple<Functions...>) {
-  return std::array{Activation<T>{Functions::name, map<T, Functions, false>,
-                                  map<T, Functions, true>, ShallowKernel<T, Functions>::run}...,
-                    Activation<T>{"softmax", nullptr, nullptr, nullptr}};
+  return std::array{
+      Activation<T>{Functions::name, map<T, Functions, 0>, map<T, Functions, 1>,
+                    map<T, Functions, 2>, ShallowKernel<T, Functions>::run, !kCurved<Functions>}...,
+      Activation<T>{"softmax", nullptr, nullptr, nullptr, nullptr, false}};
 }
 
 template <class T>

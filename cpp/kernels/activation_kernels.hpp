@@ -27,7 +27,9 @@ struct Activation {
   // All null for softmax, which is not elementwise.
   Map value;
   Map slope;
+  Map curvature;  // The second derivative.
   Shallow shallow;
+  bool piecewise_linear;  // Its curvature is zero.
 
   bool is_identity() const { return name == "identity"; }
   bool is_softmax() const { return value == nullptr; }

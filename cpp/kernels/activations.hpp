@@ -1,7 +1,8 @@
 // The elementwise activations. To add one, define it here and put it in ElementwiseActivations.
 //
-// `value` is within kActivationError for every finite input, and passes NaN through.
+// `value` is within kActivationError for every finite input that it covers, and passes NaN through.
 // `slope` is the derivative; at a kink it takes the flatter side.
+// `curvature` is the second derivative. A piecewise linear activation has none.
 // A `reciprocal`, where there is one, lets a readout divide by it and save a multiplication.
 // `enclosure` gives the verifier its range and series, and any tighter bound on `value`.
 #pragma once
@@ -15,7 +16,7 @@
 
 namespace widenet {
 
-// Declares one of the two formulas, as a function of a pack z of type P.
+// Declares one of the formulas, as a function of a pack z of type P.
 #define WIDENET_FORMULA(name) \
   template <class P>          \
   WIDENET_INLINE static P name([[maybe_unused]] const P& z)
@@ -44,6 +45,7 @@ struct Square {
   static constexpr const char* name = "square";
   WIDENET_FORMULA(value) { return z * z; }
   WIDENET_FORMULA(slope) { return z + z; }
+  WIDENET_FORMULA(curvature) { return P(2); }
   static Series expand(const Window& w) {
     if (w.order < 2) return Series::none();
     return series::times_argument(w, series::line(w, w.centre, 1));
@@ -55,6 +57,7 @@ struct Relu2 {
   static constexpr const char* name = "relu2";
   WIDENET_FORMULA(value) { return Relu::value(z) * Relu::value(z); }
   WIDENET_FORMULA(slope) { return Relu::value(z + z); }
+  WIDENET_FORMULA(curvature) { return (P(0) < z) & P(2); }
   static Function enclosure() {
     const auto expand = [](const Window& w) {
       if (w.over.lo >= 0) return Square::expand(w);
@@ -76,9 +79,6 @@ struct LeakyRelu {
   }
 };
 
-// Past this, 1 + exp(-z) is 1 in either dtype.
-inline constexpr double kSaturated = 40;
-
 struct Sigmoid {
   static constexpr const char* name = "sigmoid";
   // 1 + exp(-z). At the lower clamp the scale is infinity, which makes the sigmoid exactly 0.
@@ -91,6 +91,7 @@ struct Sigmoid {
     const P e = exponential<-1>(abs(z));
     return e / madd(e, e + P(2), P(1));
   }
+  WIDENET_FORMULA(curvature) { return slope(z) * hyperbolic_tangent(P(-0.5) * z); }
   static Function enclosure() {
     return {ranges::sigmoid, series::sigmoid, kActivationError, {0, 1}};
   }
@@ -98,13 +99,9 @@ struct Sigmoid {
 
 struct Tanh {
   static constexpr const char* name = "tanh";
-  // Going through expm1(2z) keeps small values accurate.
-  WIDENET_FORMULA(value) {
-    const SplitExp<P, 2, false> e(clamp(z, -kSaturated / 2, kSaturated / 2));
-    const P expm1 = madd(e.scale * e.rest, e.ratio, e.scale - P(1));
-    return expm1 / (expm1 + P(2));
-  }
+  WIDENET_FORMULA(value) { return hyperbolic_tangent(z); }
   WIDENET_FORMULA(slope) { return P(4) * Sigmoid::slope(z + z); }
+  WIDENET_FORMULA(curvature) { return P(-2) * value(z) * slope(z); }
   static Function enclosure() { return {ranges::tanh, series::tanh, kActivationError, {-1, 1}}; }
 };
 
@@ -112,6 +109,7 @@ struct Softplus {
   static constexpr const char* name = "softplus";
   WIDENET_FORMULA(value) { return Relu::value(z) + log1p_unit(exponential<-1>(abs(z))); }
   WIDENET_FORMULA(slope) { return Sigmoid::value(z); }
+  WIDENET_FORMULA(curvature) { return Sigmoid::slope(z); }
   static Function enclosure() {
     const auto expand = [](const Window& w) {
       if (w.order < 2) return Series::none();
@@ -135,6 +133,7 @@ inline Function gated(Interval (*gate)(const Interval&), Series (*expand_gate)(c
 // The exact form, z Phi(z).
 struct Gelu {
   static constexpr const char* name = "gelu";
+  static constexpr double kDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
   WIDENET_FORMULA(value) {
     // At this end the exponential's scale is exactly 0, so it needs no clamp of its own.
     const P a = min(abs(z), P(std::sqrt(2 * (std::numbers::ln2 - kLogTiny<typename P::Scalar>))));
@@ -143,11 +142,14 @@ struct Gelu {
     return madd(-a, normal_tail(a, bell), Relu::value(z));
   }
   WIDENET_FORMULA(slope) {
-    constexpr double density = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
     const P a = min(abs(z), P(kSaturated));
     const P bell = exponential(P(-0.5) * a * a);
-    const P left = madd(a * P(-density), bell, normal_tail(a, bell));
+    const P left = madd(a * P(-kDensity), bell, normal_tail(a, bell));
     return select(z < P(0), left, P(1) - left);
+  }
+  WIDENET_FORMULA(curvature) {
+    const P a = min(abs(z), P(kSaturated));
+    return P(kDensity) * madd(-a, a, P(2)) * exponential(P(-0.5) * a * a);
   }
   static Function enclosure() {
     return gated(ranges::normal, series::normal, {-0.751791525, -0.751791524}, -0.169971207479905);
@@ -161,6 +163,9 @@ struct Silu {
   WIDENET_FORMULA(slope) {
     return madd(clamp(z, -kFar, kFar), Sigmoid::slope(z), Sigmoid::value(z));
   }
+  WIDENET_FORMULA(curvature) {
+    return Sigmoid::slope(z) * madd(clamp(z, -kFar, kFar), Tanh::value(P(-0.5) * z), P(2));
+  }
   static Function enclosure() {
     return gated(ranges::sigmoid, series::sigmoid, {-1.278464543, -1.278464542},
                  -0.278464542761075);
@@ -171,6 +176,7 @@ struct Sin {
   static constexpr const char* name = "sin";
   WIDENET_FORMULA(value) { return sinusoid<false>(z); }
   WIDENET_FORMULA(slope) { return sinusoid<true>(z); }
+  WIDENET_FORMULA(curvature) { return -value(z); }
   static Function enclosure() { return {ranges::sin, series::sin}; }
 };
 
@@ -178,6 +184,10 @@ struct Gaussian {
   static constexpr const char* name = "gaussian";
   WIDENET_FORMULA(value) { return exponential<-1>(z * z); }
   WIDENET_FORMULA(slope) { return P(-2) * clamp(z, -kSaturated, kSaturated) * value(z); }
+  WIDENET_FORMULA(curvature) {
+    const P twice = P(2) * clamp(z, -kSaturated, kSaturated);
+    return madd(twice, twice, P(-2)) * value(z);
+  }
   static Function enclosure() {
     return {[](const Interval& x) { return ranges::exp(-square(x)); },
             [](const Window& w) { return series::bell(w, 1); }, kActivationError, kPositive};
@@ -188,7 +198,20 @@ struct Exp {
   static constexpr const char* name = "exp";
   WIDENET_FORMULA(value) { return exponential(z); }
   WIDENET_FORMULA(slope) { return exponential(z); }
+  WIDENET_FORMULA(curvature) { return exponential(z); }
   static Function enclosure() { return {ranges::exp, series::exp, kActivationError, kPositive}; }
+};
+
+struct Log {
+  static constexpr const char* name = "log";
+  WIDENET_FORMULA(value) { return logarithm(z); }
+  // A mask is a NaN, and -0 counts as 0.
+  WIDENET_FORMULA(slope) { return (P(1) / abs(z)) | (z < P(0)); }
+  WIDENET_FORMULA(curvature) { return -(slope(z) * slope(z)); }
+  static Function enclosure() {
+    return {ranges::log, series::log, 1, Interval::whole(),
+            [](const Interval& x) { return x.lo > 0; }};
+  }
 };
 
 struct Step {
@@ -216,7 +239,8 @@ struct Clip01 {
 
 #undef WIDENET_FORMULA
 
-using ElementwiseActivations = std::tuple<Identity, Relu, Relu2, LeakyRelu, Sigmoid, Tanh, Softplus,
-                                          Gelu, Silu, Sin, Gaussian, Exp, Square, Step, Clip01>;
+using ElementwiseActivations =
+    std::tuple<Identity, Relu, Relu2, LeakyRelu, Sigmoid, Tanh, Softplus, Gelu, Silu, Sin, Gaussian,
+               Exp, Log, Square, Step, Clip01>;
 
 }  // namespace widenet

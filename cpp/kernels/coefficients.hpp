@@ -23,6 +23,9 @@ struct Coefficients<float> {
   // 2 atanh(s) / s, in s^2, for |s| <= 1/3.
   static constexpr std::array<float, 5> atanh{2.0f, 0.6666632294654846f, 0.4002459645271301f,
                                               0.27965158224105835f, 0.28157779574394226f};
+  // (2 atanh(s) - 2 s) / s^3, in s^2, for |s| <= 3 - sqrt(8).
+  static constexpr std::array<float, 3> log{0.6666668653488159f, 0.399887353181839f,
+                                            0.2958202362060547f};
   // (sin(r) - r) / r^3, in r^2, for |r| <= pi/2.
   static constexpr std::array<float, 5> sin{-0.1666666716337204f, 0.00833333283662796f,
                                             -0.00019841085304506123f, 2.7536380002857186e-06f,
@@ -80,6 +83,10 @@ struct Coefficients<double> {
                                                 0.12110168728069218,
                                                 0.0832450651186082,
                                                 0.17044163562781398};
+  // (2 atanh(s) - 2 s) / s^3, in s^2, for |s| <= 3 - sqrt(8).
+  static constexpr std::array<double, 7> log{
+      0.666666666666667,   0.3999999999989827, 0.2857142862653362, 0.22222211043776857,
+      0.18182895750119193, 0.1533150161114533, 0.1461916613488797};
   // (sin(r) - r) / r^3, in r^2, for |r| <= pi/2.
   static constexpr std::array<double, 8> sin{-0.16666666666666666,    0.008333333333333316,
                                              -0.00019841269841254795, 2.7557319219115013e-06,

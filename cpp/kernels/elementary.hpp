@@ -94,11 +94,49 @@ WIDENET_INLINE P exponential(const P& x) {
   return e.scale * madd(e.rest + e.rest, e.ratio, P(2));
 }
 
+// Past this, 1 + exp(-x) is 1 in either dtype.
+inline constexpr double kSaturated = 40;
+
+// Going through expm1(2x) keeps small values accurate.
+template <class P>
+WIDENET_INLINE P hyperbolic_tangent(const P& x) {
+  const SplitExp<P, 2, false> e(clamp(x, -kSaturated / 2, kSaturated / 2));
+  const P expm1 = madd(e.scale * e.rest, e.ratio, e.scale - P(1));
+  return expm1 / (expm1 + P(2));
+}
+
 // log(1 + x) for x from 0 to 1.
 template <class P>
 WIDENET_INLINE P log1p_unit(const P& x) {
   const P s = x / (x + P(2));
   return s * polynomial(s * s, Coefficients<typename P::Scalar>::atanh);
+}
+
+// log(x), to a relative error of one epsilon. It is -infinity at 0, and NaN below.
+// With x = 2^k (1 + f) and s = f / (2 + f), log(1 + f) is 2 atanh(s). Since 2 s = f - s f, its
+// leading term can be f, which is exact, so the division's rounding only reaches a small term.
+template <class P>
+WIDENET_INLINE P logarithm(const P& x) {
+  using T = typename P::Scalar;
+  using Limits = std::numeric_limits<T>;
+  constexpr double lift = std::int64_t{1} << kMantissaBits<T>;
+  const P infinity = Limits::infinity();
+  const P is_subnormal = x < P(Limits::min());
+  const P normal = select(is_subnormal, x * P(lift), x);
+  // Infinity's bits are those of the exponent, and the last bit of `lift` is worth 1.
+  const P mantissa = and_not(normal, infinity) | P(1);
+  const P exponent = (normal.template lowered_bits<kMantissaBits<T>>() | P(lift)) -
+                     P(lift + Limits::max_exponent - 1);
+  const P is_high = P(std::numbers::sqrt2) < mantissa;
+  const P k = exponent + (is_high & P(1)) - (is_subnormal & P(kMantissaBits<T>));
+  const P f = madd(mantissa, select(is_high, P(0.5), P(1)), P(-1));
+
+  const P s = f / (f + P(2)), square = s * s, half_square = P(0.5) * f * f;
+  const P bracket = madd(square, polynomial(square, Coefficients<T>::log), half_square);
+  const P small = madd(s, bracket, k * P(Coefficients<T>::ln2[1])) - half_square;
+  const P result = madd(k, P(Coefficients<T>::ln2[0]), f + small);
+  const P special = select(x < P(0), P(Limits::quiet_NaN()), select(x < P(1), -infinity, x));
+  return select((P(0) < x) & (x < infinity), result, special);
 }
 
 // The standard normal probability below -a, for a >= 0, given exp(-a^2 / 2).

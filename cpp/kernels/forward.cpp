@@ -48,8 +48,8 @@ class Stage {
         first.inputs <= first.shape.run && (!readout || readout->shape.layout == Layout::rows);
     tile_rows_ = std::max<Index>(kTileBytes / row_bytes / kTilePoints, 1) * kTilePoints;
     if (!small_tiles) tile_rows_ = kMostPoints;
-    in_registers_ = small_tiles && readout && readout->outputs == 1 &&
-                    first.shape.layout == Layout::panels && first.activation.shallow;
+    in_registers_ =
+        small_tiles && readout && readout->outputs == 1 && first.shape.layout == Layout::panels;
   }
 
   const TypedLayer<T>& last() const { return readout_ ? *readout_ : first_; }
@@ -66,7 +66,7 @@ class Stage {
     } else {
       run_fused(x, y, threads, scratch);
     }
-    readout_->activation.apply(y, readout_->outputs);
+    readout_->activation.apply(y, {0, readout_->outputs});
   }
 
  private:
@@ -86,10 +86,10 @@ class Stage {
         const RowSpan<T> z = y.slice(tile).from_column(outputs.first);
         affine(*first_.weights, first_.bias.data(), x.slice(tile), outputs, z,
                scratch[thread].run_totals);
-        if (elementwise) first_.activation.apply(z, outputs.count);
+        if (elementwise) first_.activation.apply(z, outputs);
       });
     });
-    if (!elementwise) first_.activation.apply(y, first_.outputs);
+    if (!elementwise) first_.activation.apply(y, neurons_);
   }
 
   // Blocks are summed apart, by any thread, and then added in order: that fixes the bits.
@@ -127,16 +127,17 @@ class Stage {
                       Scratch<T>& scratch) const {
     const WeightMatrix<T>& readout = *readout_->weights;
     const Range outputs{0, readout_->outputs};
-    if (in_registers_) {
+    const Activation<T>* const shared = first_.activation.shared_by(neurons);
+    if (in_registers_ && shared && shared->shallow) {
       const Index first = neurons.first;
       const Neurons<T> block{first_.weights->panels(first), first_.bias.data() + first,
                              readout.row(0) + first, first_.inputs, neurons.count};
-      return first_.activation.shallow(x, block, start ? *start : 0, sums);
+      return shared->shallow(x, block, start ? *start : 0, sums);
     }
     for_each_tile(x.count, [&](Range tile) {
       const RowSpan<T> z = scratch.hidden.rows(tile.count, round_up(neurons.count, kLanes<T>));
       affine(*first_.weights, first_.bias.data(), x.slice(tile), neurons, z, scratch.run_totals);
-      first_.activation.apply(z, neurons.count);
+      first_.activation.apply(z, neurons);
       for (Index first = 0; first < outputs.count; first += readout.shape.block) {
         readout.multiply(z, {first, std::min(readout.shape.block, outputs.count - first)}, neurons,
                          start ? start + first : nullptr, sums.slice(tile).from_column(first));

@@ -21,13 +21,13 @@ std::shared_ptr<Evaluator> shallow_jacobian(const TypedLayer<T>& hidden,
       for (Index k = 0; k < d; ++k) *product++ = v.data()[o * width + j] * w.data()[j * d + k];
     }
   }
-  const Activation<T> slope{"slope", hidden.activation.slope, nullptr, nullptr};
   const Layers<T> layers{
       std::make_shared<TypedLayer<T>>(hidden.weights,
-                                      MatrixView::row_major(hidden.bias.data(), 1, width), slope),
+                                      MatrixView::row_major(hidden.bias.data(), 1, width),
+                                      hidden.names, &Activation<T>::slope),
       std::make_shared<TypedLayer<T>>(
           make_weights<T>(MatrixView::row_major(products.data(), width, m * d).transposed()),
-          MatrixView::row_major(products.data(), 1, 0), readout.activation)};
+          MatrixView::row_major(products.data(), 1, 0), readout.names)};
   return make_forward(layers, true);
 }
 
@@ -109,8 +109,9 @@ class ChainRule final : public Evaluator {
           product(*layer.weights, layer.bias.data(), x, scratch.values[i % 2], scratch.totals);
       const Index size = z.count * z.stride;
       T* const slopes = scratch.slopes[i].reserve(size);
-      if (!activation.is_softmax()) activation.slope(z.data, slopes, size);
-      activation.apply(z, layer.outputs);
+      if (!activation.is_softmax())
+        activation.map(&Activation<T>::slope, z, slopes, {0, layer.outputs});
+      activation.apply(z, {0, layer.outputs});
       if (activation.is_softmax()) std::copy_n(z.data, size, slopes);
       x = z;
     }
@@ -124,6 +125,12 @@ class ChainRule final : public Evaluator {
       const Index point = (work.first + r) / seeds_ - work.first / seeds_;
       const T* slopes = scratch.slopes[index].data() + point * layer.shape.stride;
       T* tangent = tangents[r];
+      if (backward_ && index + 1 == layers_.size() && !layer.activation.is_softmax()) {
+        // One output's infinite or undefined slope must not reach the others' rows.
+        const Index seed = (work.first + r) % seeds_;
+        tangent[seed] = slopes[seed];
+        continue;
+      }
       double mean = 0;
       if (layer.activation.is_softmax()) {
         for (Index j = 0; j < layer.outputs; ++j) mean += slopes[j] * tangent[j];

@@ -27,26 +27,25 @@ class LayeredNetwork final : public Network {
 
 template <class Matrix>
 std::shared_ptr<Layer> layer_from(Matrix weight, const MatrixView& bias,
-                                  const std::string& activation, Dtype dtype) {
+                                  const ActivationNames& activation, Dtype dtype) {
   return with_type(dtype, [&]<class T>(T) -> std::shared_ptr<Layer> {
     auto weights = make_weights<T>(std::move(weight));
     if (bias.rows != 1 || bias.cols != weights->shape.outputs) {
       throw std::invalid_argument("the bias needs one entry for each output");
     }
-    return std::make_shared<TypedLayer<T>>(std::move(weights), bias,
-                                           Activation<T>::named(activation));
+    return std::make_shared<TypedLayer<T>>(std::move(weights), bias, activation);
   });
 }
 
 }  // namespace
 
 std::shared_ptr<Layer> make_layer(const MatrixView& weight, const MatrixView& bias,
-                                  const std::string& activation, Dtype dtype) {
+                                  const ActivationNames& activation, Dtype dtype) {
   return layer_from(weight, bias, activation, dtype);
 }
 
 std::shared_ptr<Layer> make_layer(SparseMatrix weight, const MatrixView& bias,
-                                  const std::string& activation, Dtype dtype) {
+                                  const ActivationNames& activation, Dtype dtype) {
   return layer_from(std::move(weight), bias, activation, dtype);
 }
 

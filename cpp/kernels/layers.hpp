@@ -18,11 +18,28 @@ struct SparseMatrix {
   std::vector<double> values;
 };
 
+// One activation for a whole layer, or one for each neuron.
+struct ActivationNames {
+  ActivationNames(const char* name) : names{name} {}
+  ActivationNames(std::string name) : names{std::move(name)} {}
+  ActivationNames(std::vector<std::string> distinct, std::vector<std::uint8_t> indices)
+      : names(std::move(distinct)), choices(std::move(indices)) {}
+
+  std::size_t choice(Index neuron) const { return choices.empty() ? 0 : choices[neuron]; }
+
+  std::vector<std::string> names;
+  // Each neuron's index into `names`. It is empty where there is one name.
+  std::vector<std::uint8_t> choices;
+};
+
 // activation(weight x + bias). A layer holds the only copy of its weights, laid out for speed.
 class Layer {
  public:
-  Layer(Dtype precision, Index input_count, Index output_count)
-      : dtype(precision), inputs(input_count), outputs(output_count) {}
+  Layer(Dtype precision, Index input_count, Index output_count, ActivationNames activations)
+      : dtype(precision),
+        inputs(input_count),
+        outputs(output_count),
+        names(std::move(activations)) {}
   virtual ~Layer() = default;
 
   // Writes the row-major (outputs, inputs) matrix, in this layer's dtype.
@@ -34,6 +51,7 @@ class Layer {
   const Dtype dtype;
   const Index inputs;
   const Index outputs;
+  const ActivationNames names;
 };
 
 // leaky_relu's slope below zero.
@@ -43,9 +61,9 @@ std::vector<std::string> activation_names();
 
 // `weight` is (outputs, inputs) and `bias` is (1, outputs).
 std::shared_ptr<Layer> make_layer(const MatrixView& weight, const MatrixView& bias,
-                                  const std::string& activation, Dtype dtype);
+                                  const ActivationNames& activation, Dtype dtype);
 std::shared_ptr<Layer> make_layer(SparseMatrix weight, const MatrixView& bias,
-                                  const std::string& activation, Dtype dtype);
+                                  const ActivationNames& activation, Dtype dtype);
 
 // The layers must have one dtype, and each must take what the one before gives.
 std::shared_ptr<Network> make_network(const std::vector<std::shared_ptr<Layer>>& layers);

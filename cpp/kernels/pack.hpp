@@ -168,6 +168,19 @@ struct Pack {
     }
     return result;
   }
+
+  // The bits of each lane, moved down by Shift, with zeros above them.
+  template <int Shift>
+  WIDENET_INLINE Pack lowered_bits() const {
+    using Integers = typename simd::unpacket_traits<Packet<T>>::integer_packet;
+    Pack result;
+    WIDENET_UNROLL
+    for (int i = 0; i < N; ++i) {
+      result.part[i] = simd::preinterpret<Packet<T>>(
+          simd::plogical_shift_right<Shift>(simd::preinterpret<Integers>(part[i])));
+    }
+    return result;
+  }
 };
 
 // Combines the registers of a pack in pairs, down to one. N is a power of two.

@@ -61,11 +61,15 @@ class ShallowKernel {
         for (int p = 0; p < Points; ++p) z[p] = P::load(neurons.bias + first);
         const auto coordinate = [&](int p, Index k) { return x[row][offsets[p] + k]; };
         add_scaled_rows(z, coordinate, weights, width, neurons.inputs);
-        // An infinite input makes NaN in the lanes past the end, which a zero weight would keep.
+        // A zero weight would keep a NaN or an infinity from the lanes past the end. Every
+        // activation is finite at 1.
         if (padding > 0) [[unlikely]] {
           const Packet<T> mask = Pack<T>::first_lanes(kLanes<T> - padding).part[0];
+          const Packet<T> one = simd::pandnot(simd::pset1<Packet<T>>(1), mask);
           WIDENET_UNROLL
-          for (P& sums : z) sums.part[Vectors - 1] = simd::pand(sums.part[Vectors - 1], mask);
+          for (P& sums : z) {
+            sums.part[Vectors - 1] = simd::por(simd::pand(sums.part[Vectors - 1], mask), one);
+          }
         }
         WIDENET_UNROLL
         for (int p = 0; p < Points; ++p) {

@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "kernels/activation_kernels.hpp"
+#include "kernels/layer_activation.hpp"
 #include "kernels/layers.hpp"
 #include "kernels/weights.hpp"
 
@@ -55,14 +55,17 @@ void affine(const WeightMatrix<T>& weights, const T* bias, RowSpan<const T> x, R
 template <class T>
 class TypedLayer final : public Layer {
  public:
-  // A `bias` with no columns is zero.
+  // A `bias` with no columns is zero. With a `formula`, the layer gives that derivative of its
+  // activations.
   TypedLayer(std::shared_ptr<const WeightMatrix<T>> matrix, const MatrixView& bias_row,
-             const Activation<T>& function)
-      : Layer(kDtypeOf<T>, matrix->shape.inputs, matrix->shape.outputs),
+             const ActivationNames& activations,
+             typename LayerActivation<T>::Formula formula = nullptr)
+      : Layer(kDtypeOf<T>, matrix->shape.inputs, matrix->shape.outputs, activations),
         weights(std::move(matrix)),
         shape(weights->shape),
         bias(shape.stride),
-        activation(function) {
+        activation(formula ? LayerActivation<T>(names, outputs).with_values(formula)
+                           : LayerActivation<T>(names, outputs)) {
     bias_row.copy({0, 1}, {0, bias_row.cols}, bias.data(), 0);
   }
 
@@ -75,7 +78,7 @@ class TypedLayer final : public Layer {
   const std::shared_ptr<const WeightMatrix<T>> weights;
   const typename WeightMatrix<T>::Shape shape;
   const Buffer<T> bias;
-  const Activation<T> activation;
+  const LayerActivation<T> activation;
 };
 
 template <class T>

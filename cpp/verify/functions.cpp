@@ -26,7 +26,6 @@ std::map<std::string_view, Function> all_functions(std::tuple<Activations...>) {
       {"abs",
        {[](X x) { return Interval(x.mignitude(), x.magnitude()); },
         [](const Window& w) { return series::bend(w, -1); }}},
-      {"log", partial({ranges::log, series::log}, [](X x) { return x.lo > 0; })},
       {"log1p", partial({ranges::log1p, series::log1p}, [](X x) { return x.lo > -1; })},
       {"reciprocal", partial({[](X x) { return 1 / x; }, series::reciprocal},
                              [](X x) { return x.mignitude() > 0; })},

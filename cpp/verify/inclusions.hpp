@@ -30,7 +30,7 @@ class InclusionFunction {
 
 // Encloses both the exact network and what any evaluation of these layers in their dtype gives.
 std::shared_ptr<InclusionFunction> layered_inclusion(
-    const std::vector<std::shared_ptr<Layer>>& layers, const std::vector<std::string>& activations);
+    const std::vector<std::shared_ptr<Layer>>& layers);
 
 // These enclose what the local evaluators give. `nodes` increase along each axis, and `values` has
 // a row for each node of the hats, or each cell of the towers, in row-major order.

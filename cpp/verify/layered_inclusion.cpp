@@ -1,7 +1,5 @@
 // Dense and sparse layers. Rounding in the network's own arithmetic is one more unknown error in
 // each neuron, which the models carry forward like any other.
-#include <stdexcept>
-
 #include "kernels/pack.hpp"
 #include "runtime/parallel.hpp"
 #include "verify/inclusions.hpp"
@@ -211,13 +209,17 @@ void softmax(TaylorAlgebra& algebra, std::span<TaylorModel> z, const Precision& 
 
 class Layered final : public InclusionFunction {
  public:
-  Layered(const std::vector<std::shared_ptr<Layer>>& layers, const std::vector<std::string>& names)
+  explicit Layered(const std::vector<std::shared_ptr<Layer>>& layers)
       : InclusionFunction(layers.front()->inputs, layers.back()->outputs),
         dtype_(layers.front()->dtype) {
-    for (std::size_t i = 0; i < layers.size(); ++i) {
-      const bool linear = names[i] == "identity" || names[i] == "softmax";
-      stages_.push_back({Affine(*layers[i]), linear ? nullptr : &function_named(names[i]),
-                         names[i] == "softmax"});
+    for (const auto& layer : layers) {
+      const auto& names = layer->names.names;
+      Stage stage{Affine(*layer), layer->names, {}, names.front() == "softmax"};
+      for (const std::string& name : names) {
+        const bool linear = name == "identity" || stage.is_softmax;
+        stage.functions.push_back(linear ? nullptr : &function_named(name));
+      }
+      stages_.push_back(std::move(stage));
     }
   }
 
@@ -226,12 +228,14 @@ class Layered final : public InclusionFunction {
     const Precision precision = Precision::of(dtype_);
     auto values = algebra.allocate<TaylorModel>(inputs);
     for (Index i = 0; i < inputs; ++i) values[i] = rounded_to(dtype_, x[i]);
-    for (const auto& [affine, f, is_softmax] : stages_) {
+    for (const auto& [affine, names, functions, is_softmax] : stages_) {
       values = affine.enclose(algebra, values);
       if (is_softmax) softmax(algebra, values, precision);
-      if (!f) continue;
-      for (TaylorModel& z : values) {
-        z = with_kernel_error(algebra.apply(*f, z), f->kernel_error, f->kernel_limits, precision);
+      for (Index j = 0; j < std::ssize(values); ++j) {
+        const Function* const f = functions[names.choice(j)];
+        if (!f) continue;
+        values[j] = with_kernel_error(algebra.apply(*f, values[j]), f->kernel_error,
+                                      f->kernel_limits, precision);
       }
       if (values.size() > 10000) poll_interrupt();
     }
@@ -241,7 +245,8 @@ class Layered final : public InclusionFunction {
  private:
   struct Stage {
     Affine affine;
-    const Function* activation;
+    ActivationNames names;
+    std::vector<const Function*> functions;  // For each name. Null leaves a neuron as it is.
     bool is_softmax;
   };
 
@@ -266,11 +271,9 @@ TaylorModel rounded_to(Dtype dtype, const TaylorModel& x) {
 }
 
 std::shared_ptr<InclusionFunction> layered_inclusion(
-    const std::vector<std::shared_ptr<Layer>>& layers,
-    const std::vector<std::string>& activations) {
+    const std::vector<std::shared_ptr<Layer>>& layers) {
   make_network(layers);  // It throws unless the layers fit together.
-  if (activations.size() != layers.size()) throw std::invalid_argument("an activation is missing");
-  return std::make_shared<Layered>(layers, activations);
+  return std::make_shared<Layered>(layers);
 }
 
 }  // namespace widenet

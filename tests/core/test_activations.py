@@ -33,6 +33,7 @@ EXACT = {
     "sin": (mp.sin, mp.cos, 2),
     "gaussian": (lambda z: mp.exp(-z * z), lambda z: -2 * z * mp.exp(-z * z), 2),
     "exp": (mp.exp, mp.exp, 3),
+    "log": (mp.log, lambda z: 1 / z, 1),
     "square": (lambda z: z * z, lambda z: 2 * z, 0.5),
     "step": (lambda z: z >= 0, lambda z: 0, 0),
     "clip01": (lambda z: min(max(z, 0), 1), lambda z: 0 < z < 1, 0),
@@ -85,7 +86,8 @@ def test_every_activation_has_an_oracle():
 @pytest.mark.parametrize("name", EXACT)
 def test_values_and_slopes_over_the_whole_line(name, dtype):
     value, slope, bound = EXACT[name]
-    z = whole_line(dtype)
+    z = np.abs(whole_line(dtype)) if name == "log" else whole_line(dtype)
+    z = z[z != 0] if name == "log" else z
     net = unit(name, dtype)
     assert worst_error(net(z), value, z) <= bound
     assert worst_error(net.jacobian(z), slope, z) <= 4
@@ -96,7 +98,7 @@ def test_values_and_slopes_over_the_whole_line(name, dtype):
 def test_the_fused_readout_uses_the_same_activation(name, dtype):
     z = whole_line(dtype)
     picks_one = np.eye(40, 1, -17, dtype=dtype)
-    fused = wn.shallow(picks_one, 0, picks_one[:, 0], activation=name)
+    fused = wn.shallow(picks_one, 1 - picks_one[:, 0], picks_one[:, 0], activation=name)
     finite = np.isfinite(expected := unit(name, dtype)(z)[:, 0])
     np.testing.assert_array_equal(fused(z)[finite], expected[finite])
 
@@ -117,6 +119,26 @@ def test_the_left_tail_keeps_relative_accuracy(name, dtype):
     got = unit(name, dtype)(z)[:, 0].tolist()
     errors = [abs(g / EXACT[name][0](mp.mpf(x)) - 1) for g, x in zip(got, z.tolist(), strict=True)]
     assert max(errors) <= 3 * float(info.eps)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_log_keeps_relative_accuracy_from_subnormals_to_the_largest(dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(0)
+    powers = rng.uniform(info.minexp - info.nmant, info.maxexp - 1e-3, 500)
+    near_one = 1 + rng.uniform(-1, 1, 300) * 2 ** rng.uniform(-info.nmant, -1, 300)
+    edges = np.sqrt([[0.5], [2]]) * (1 + np.arange(-20, 20) * float(info.eps))
+    z = np.concatenate([2**powers, near_one, edges.ravel(), rng.uniform(0.3, 3, 500)]).astype(dtype)
+    for got, x in zip(unit("log", dtype)(z)[:, 0].tolist(), z.tolist(), strict=True):
+        assert abs(got - mp.log(x)) <= float(info.eps) * abs(mp.log(x)), x
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_log_at_and_past_the_ends_of_its_domain(dtype):
+    z = [0.0, -0.0, np.inf, -np.finfo(dtype).smallest_subnormal, -1, -np.inf, np.nan]
+    wide = wn.shallow(np.ones((21, 1), dtype), 0, np.ones(21, dtype), activation="log")
+    for net in unit("log", dtype), wide:
+        np.testing.assert_array_equal(net(z).ravel(), [-np.inf, -np.inf, np.inf] + [np.nan] * 4)
+        np.testing.assert_array_equal(net.jacobian(z).ravel(), [np.inf, np.inf, 0] + [np.nan] * 4)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

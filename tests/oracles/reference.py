@@ -26,6 +26,7 @@ ACTIVATIONS = {
     "sin": np.sin,
     "gaussian": lambda z: np.exp(-z * z),
     "exp": np.exp,
+    "log": np.log,
     "square": np.square,
     "step": lambda z: np.heaviside(z, 1),
     "clip01": lambda z: np.clip(z, 0, 1),
@@ -33,11 +34,19 @@ ACTIVATIONS = {
 }
 
 
+def activate(activation, z):
+    """Apply a name, or a name for each column. Like widenet, it is silent outside log's domain."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if isinstance(activation, str):
+            return ACTIVATIONS[activation](z)
+        return np.stack([ACTIVATIONS[name](z[..., j]) for j, name in enumerate(activation)], -1)
+
+
 def plain(network, X):
     """Evaluate the literal layers one by one, in float64."""
     h = np.asarray(X, dtype=network.dtype).astype(float).reshape(-1, network.n_inputs)
     for layer in network.layers:
-        h = ACTIVATIONS[layer.activation]((layer.weight.astype(float) @ h.T).T + layer.bias)
+        h = activate(layer.activation, (layer.weight.astype(float) @ h.T).T + layer.bias)
     return h[:, 0] if network.scalar else h
 
 
@@ -48,12 +57,16 @@ def differences(function, X, step=1e-6):
 
 
 def random_network(sizes, activation="tanh", dtype=np.float64, last="identity", seed=0):
-    rng = np.random.default_rng(seed)
+    """An activation is a name, or a list from which each neuron draws one."""
+    rng, layers = np.random.default_rng(seed), []
     names = [activation] * (len(sizes) - 2) + [last]
-    return wn.Network(
-        wn.Dense(rng.normal(size=(m, d)) / np.sqrt(d), rng.normal(size=m) / 2, name, dtype=dtype)
-        for (d, m), name in zip(itertools.pairwise(sizes), names, strict=True)
-    )
+    for (d, m), name in zip(itertools.pairwise(sizes), names, strict=True):
+        weight, bias = rng.normal(size=(m, d)) / np.sqrt(d), rng.normal(size=m) / 2
+        chosen = name if isinstance(name, str) else rng.choice(name, m)
+        # This keeps log's arguments positive while its inputs are below 8 in size.
+        bias = np.where(np.equal(chosen, "log"), 1 + 8 * np.abs(weight).sum(axis=1), bias)
+        layers.append(wn.Dense(weight, bias, chosen, dtype=dtype))
+    return wn.Network(layers)
 
 
 def around_planes(domain, cells, count, seed=0):
@@ -110,4 +123,6 @@ def worst_error(model, f, count=60_000, seed=1):
     return np.maximum(found.max(axis=0), errors(best).max(axis=0))
 
 
-UNIVERSAL = [name for name in ACTIVATIONS if name not in ("identity", "square", "step", "softmax")]
+UNIVERSAL = [
+    name for name in ACTIVATIONS if name not in ("identity", "log", "square", "step", "softmax")
+]

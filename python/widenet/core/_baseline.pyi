@@ -139,9 +139,7 @@ class BranchAndBound:
     witness: list[float]
     refuted: bool
 
-def layered_inclusion(
-    layers: Sequence[Layer], activations: Sequence[str], /
-) -> InclusionFunction: ...
+def layered_inclusion(layers: Sequence[Layer], /) -> InclusionFunction: ...
 def hats_inclusion(
     nodes: Sequence[_Array], values: _Array, extends: bool, /
 ) -> InclusionFunction: ...
@@ -169,8 +167,12 @@ def call_in_default_arithmetic(
     function: Callable[_Arguments, _Result], /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
 ) -> _Result: ...
 def readout_rounding(inputs: int, neurons: int, dtype: np.dtype[Any], /) -> float: ...
+
+class ActivationNames:
+    def __init__(self, names: Sequence[str], choices: _Array, /) -> None: ...
+
 def dense_layer(
-    weight: _Array, bias: _Array, activation: str, dtype: np.dtype[Any], /
+    weight: _Array, bias: _Array, activation: ActivationNames, dtype: np.dtype[Any], /
 ) -> Layer: ...
 def sparse_layer(
     inputs: int,
@@ -178,7 +180,7 @@ def sparse_layer(
     columns: _Array,
     values: _Array,
     bias: _Array,
-    activation: str,
+    activation: ActivationNames,
     dtype: np.dtype[Any],
     /,
 ) -> Layer: ...

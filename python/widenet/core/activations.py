@@ -2,11 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from .extension import native
 
 ACTIVATIONS = native.ACTIVATIONS
+
+# A layer's activation: one name, or a name for each neuron where they differ.
+Activation: TypeAlias = str | tuple[str, ...]
 
 # The slope of leaky_relu below zero.
 LEAK = native.LEAK
@@ -173,6 +178,12 @@ TRAITS = {
     "sin": Traits([("Sin", Z)], growth=0, turning_value=1),
     "gaussian": Traits([("Exp", ("Neg", ("Mul", Z, Z)))], growth=0, bump=(0, 0.7), turning_value=1),
     "exp": Traits([("Exp", Z)], epsilons=3, slope=lambda size: size),
+    "log": Traits(
+        [("Log", Z)],
+        epsilons=1,
+        slope=np.exp,
+        not_universal=f"is undefined at zero and below. {_INSTEAD}",
+    ),
     "square": Traits(
         [("Mul", Z, Z), ("Pow", Z, 2)],
         growth=2,
@@ -213,3 +224,40 @@ def check_activation(activation: Any) -> str:
     if not (isinstance(activation, str) and activation in ACTIVATIONS):
         raise ValueError(f"unknown activation {activation!r}; choose from {', '.join(ACTIVATIONS)}")
     return str(activation)
+
+
+def check_layer_activation(activation: Any, width: int) -> Activation:
+    """Return a name, or a tuple of `width` names that are not all the same."""
+    is_array = isinstance(activation, np.ndarray) and activation.ndim == 1
+    if isinstance(activation, str | bytes) or not (is_array or isinstance(activation, Sequence)):
+        return check_activation(activation)
+    if len(activation) != width:
+        raise ValueError(
+            f"activation has {len(activation):,} names, but the layer has {width:,} neurons. "
+            "Give one name, or a name for each neuron."
+        )
+    names = tuple(map(check_activation, activation))
+    distinct = set(names)
+    if len(distinct) < 2:
+        return names[0] if names else "identity"
+    if "softmax" in distinct:
+        raise ValueError("softmax acts on a whole layer, so it cannot be mixed with other names")
+    return names
+
+
+def neuron_groups(activation: Activation) -> dict[str, Any]:
+    """Return each name in a layer, in order of first use, with an index of its neurons.
+
+    The index is `slice(None)` for a lone name, and otherwise an increasing array of integers.
+    """
+    if isinstance(activation, str):
+        return {activation: slice(None)}
+    names = np.array(activation, dtype=object)
+    return {name: np.flatnonzero(names == name) for name in dict.fromkeys(activation)}
+
+
+def describe(activation: Activation) -> str:
+    """Return "tanh", or for a mixed layer such text as "2 log + 1 identity"."""
+    if isinstance(activation, str):
+        return activation
+    return " + ".join(f"{len(at):,} {name}" for name, at in neuron_groups(activation).items())

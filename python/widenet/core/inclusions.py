@@ -22,5 +22,4 @@ def inclusion_of(network: Network) -> native.InclusionFunction:
 
 def layered_inclusion(network: Network) -> native.InclusionFunction:
     """Return the inclusion function of the literal layers, in any order of summation."""
-    layers = network.layers
-    return native.layered_inclusion([x._native for x in layers], [x.activation for x in layers])
+    return native.layered_inclusion([layer._native for layer in network.layers])

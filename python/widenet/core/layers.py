@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .activations import check_activation
+from .activations import Activation, check_layer_activation, describe, neuron_groups
 from .arguments import FLOAT64, Array, finite_array, network_dtype, read_only, real_array
 from .environment import default_arithmetic
 from .extension import native
@@ -58,7 +58,8 @@ class Dense:
     Args:
         weight: (outputs, inputs), as a numpy or scipy sparse array.
         bias: (outputs,), or one number for every output.
-        activation: one of `wn.ACTIVATIONS`.
+        activation: one of `wn.ACTIVATIONS`, or a sequence with one for each neuron. Only
+            softmax cannot be mixed with others.
         dtype: float32 or float64. By default it is float32 if both arrays are, and else float64.
     """
 
@@ -71,15 +72,15 @@ class Dense:
         self,
         weight: Any,
         bias: ArrayLike,
-        activation: str = "identity",
+        activation: str | Sequence[str] = "identity",
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        activation = check_activation(activation)
         weight = as_weight(weight, "weight")
         if weight.ndim != 2:
             raise ValueError(f"weight must have shape (outputs, inputs), not {weight.shape}")
         outputs, inputs = weight.shape
+        activation = check_layer_activation(activation, outputs)
         offsets = real_array(bias, "bias")
         if offsets.shape not in ((), (outputs,)):
             raise ValueError(
@@ -90,17 +91,20 @@ class Dense:
         offsets = np.broadcast_to(finite_array(offsets, "bias", dtype), (1, outputs))
 
         self._describe((outputs, inputs), activation, dtype)
+        names = _native_names(activation, outputs)
         if is_sparse(weight):
             rows = weight.tocsr()
             values = finite_array(rows.data, "weight.data", dtype)
             self._packed = native.sparse_layer(
-                inputs, rows.indptr, rows.indices, values, offsets, activation, dtype
+                inputs, rows.indptr, rows.indices, values, offsets, names, dtype
             )
         else:
             weight = finite_array(weight, "weight", dtype)
-            self._packed = native.dense_layer(weight, offsets, activation, dtype)
+            self._packed = native.dense_layer(weight, offsets, names, dtype)
 
-    def _describe(self, shape: tuple[int, int], activation: str, dtype: np.dtype[Any]) -> None:
+    def _describe(
+        self, shape: tuple[int, int], activation: Activation, dtype: np.dtype[Any]
+    ) -> None:
         self._shape, self._activation, self._dtype = shape, activation, dtype
         self._weight: Array | tuple[Array, ...] | None = None
 
@@ -148,8 +152,8 @@ class Dense:
         return read_only(self._native.bias())
 
     @property
-    def activation(self) -> str:
-        """The activation's name."""
+    def activation(self) -> Activation:
+        """The activation's name, or a tuple with a name for each neuron where they differ."""
         return self._activation
 
     @property
@@ -174,7 +178,15 @@ class Dense:
 
     def __repr__(self) -> str:
         outputs, inputs = self._shape
-        return f"Dense({inputs:,} -> {outputs:,}, {self._activation}, {self._dtype})"
+        return f"Dense({inputs:,} -> {outputs:,}, {describe(self._activation)}, {self._dtype})"
+
+
+def _native_names(activation: Activation, width: int) -> native.ActivationNames:
+    groups = neuron_groups(activation)
+    choices = np.zeros(width if len(groups) > 1 else 0, np.uint8)
+    for choice, neurons in enumerate(groups.values()):
+        choices[neurons] = choice
+    return native.ActivationNames(list(groups), choices)
 
 
 def layer_arrays(layer: Dense) -> tuple[Any, Array]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from .activations import describe
 from .arguments import Array, as_points, network_dtype, real_array
 from .columns import Label, as_columns
 from .environment import default_arithmetic
@@ -192,6 +193,8 @@ class Network:
     def __repr__(self) -> str:
         steps = [
             f"{layer.shape[0]:,} {layer.activation}".removesuffix(" identity")
+            if isinstance(layer.activation, str)
+            else f"({describe(layer.activation)})"
             for layer in self._layers
         ]
         if len(steps) > 8:
@@ -246,7 +249,9 @@ def _check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
 
 
 @default_arithmetic
-def shallow(W: Any, b: ArrayLike, v: Any, c: ArrayLike = 0, activation: str = "tanh") -> Network:
+def shallow(
+    W: Any, b: ArrayLike, v: Any, c: ArrayLike = 0, activation: str | Sequence[str] = "tanh"
+) -> Network:
     """Return the network `activation(X @ W.T + b) @ v.T + c`.
 
     It is float32 if every array is, and otherwise float64.
@@ -256,7 +261,7 @@ def shallow(W: Any, b: ArrayLike, v: Any, c: ArrayLike = 0, activation: str = "t
         b: (H,), or one number for every neuron.
         v: (H,) for results of shape (n,), or (m, H) for (n, m).
         c: (m,), or one number for every output.
-        activation: one of `wn.ACTIVATIONS`.
+        activation: one of `wn.ACTIVATIONS`, or a sequence with one for each neuron.
     """
     W, v = as_weight(W, "W"), as_weight(v, "v")
     if W.ndim != 2:

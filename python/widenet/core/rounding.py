@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .activations import TRAITS
+from .activations import TRAITS, neuron_groups
 from .arguments import Array
 from .extension import native
 from .network import Network
@@ -14,12 +14,17 @@ _STEEPEST = 1.2
 
 
 def shallow_rounding(network: Network, furthest: Array) -> Array:
-    """Bound each output's rounding, weights included, for inputs up to the (d,) sizes."""
+    """Bound each output's rounding, weights included, for inputs up to the (d,) sizes.
+
+    Each hidden activation must have a `growth`, which exp and log do not.
+    """
     hidden, readout = network.layers
     terms = (np.abs(hidden.weight) * furthest).sum(axis=1) + np.abs(hidden.bias)
-    growth = TRAITS[hidden.activation].growth
+    growth = np.empty(len(terms))
+    for name, neurons in neuron_groups(hidden.activation).items():
+        growth[neurons] = TRAITS[name].growth
     values = (1 + terms) ** growth
-    slopes = 2 * terms if growth == 2 else _STEEPEST
+    slopes = np.where(growth == 2, 2 * terms, _STEEPEST)
     additions = native.readout_rounding(len(furthest), len(terms), network.dtype)
     additions += native.ACTIVATION_ERROR + _AROUND_A_SUM
     each = additions * values + (len(furthest) + _AROUND_A_SUM) * slopes * terms

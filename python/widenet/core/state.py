@@ -99,8 +99,9 @@ def network_from(header: Header, arrays: Arrays) -> Network:
 def _layer(arrays: Arrays, index: int, header: Header) -> Dense:
     check_keys(header, {"activation", "inputs"})
     activation, inputs = header["activation"], header["inputs"]
-    if activation not in ACTIVATIONS:
-        raise Newer(f"it has the activation {activation!r:.40}")
+    for name in activation if isinstance(activation, list | tuple) else [activation]:
+        if name not in ACTIVATIONS:
+            raise Newer(f"it has the activation {name!r:.40}")
     bias = arrays.pop(f"{index}.bias")
     if f"{index}.weight" in arrays:
         weight: Any = arrays.pop(f"{index}.weight")

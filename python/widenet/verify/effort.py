@@ -7,9 +7,11 @@ give the same answer on any machine.
 import math
 from typing import NamedTuple
 
-from ..core.activations import TRAITS
+import numpy as np
+
+from ..core.activations import TRAITS, neuron_groups
 from ..core.inclusions import is_local
-from ..core.layers import stored_weights
+from ..core.layers import Dense, stored_weights
 from ..core.network import Network
 from ..tracing.formula import Formula
 from ..tracing.networks import is_enclosed_locally
@@ -34,11 +36,10 @@ class Effort(NamedTuple):
 
 def plan(network: Network, formula: Formula | None) -> Effort:
     d = network.n_inputs
-    names = [layer.activation for layer in network.layers]
-    if is_local(network) or all(TRAITS[name].piecewise_linear for name in names):
+    if is_local(network) or not any(map(_smooth_neurons, network.layers)):
         order = _look_up(_KINKED_ORDERS, d) if formula else 1
     else:
-        deep = sum(name != "identity" for name in names) > 1
+        deep = sum(layer.activation != "identity" for layer in network.layers) > 1
         order = _look_up(_DEEP_ORDERS if deep or not formula else _ORDERS, d)
     local, layered = ([network], []) if is_local(network) else ([], [network])
     for called in formula.networks if formula else []:
@@ -56,13 +57,20 @@ def plan(network: Network, formula: Formula | None) -> Effort:
             for layer in part.layers:
                 neurons, weights = layer.shape[0], stored_weights(layer)
                 cost += weights * row / 12 + neurons * (150 + 2 * row)
-                if not TRAITS[layer.activation].piecewise_linear:
-                    cost += neurons * (250 + 25 * order + order * pairs / 2 * (smooth_layers > 0))
+                if smooth := _smooth_neurons(layer):
+                    cost += smooth * (250 + 25 * order + order * pairs / 2 * (smooth_layers > 0))
                     smooth_layers += 1
                 models += 4 * neurons
         if order == 0 or (cost < _MOST_COST and models * row < _MOST_NUMBERS and pairs < 4e5):
             return Effort(order, cost)
         order -= 1
+
+
+def _smooth_neurons(layer: Dense) -> int:
+    smooth = np.zeros(layer.shape[0], bool)
+    for name, neurons in neuron_groups(layer.activation).items():
+        smooth[neurons] = not TRAITS[name].piecewise_linear
+    return int(smooth.sum())
 
 
 def _look_up(orders: dict[int, int], inputs: int) -> int:
