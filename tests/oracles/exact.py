@@ -108,6 +108,7 @@ NEURONS = {
     "sin": arb.sin,
     "gaussian": lambda z: (-z * z).exp(),
     "exp": arb.exp,
+    "log": UNARY["log"][1],
     "square": lambda z: z * z,
     "step": lambda z: pick(z >= 0, z < 0, arb(1), arb(0)),
     "clip01": lambda z: relu(z).min(arb(1)),
@@ -122,7 +123,8 @@ def exact_network(network, point):
         if layer.activation == "softmax":
             values = [1 / sum((other - z).exp() for other in values) for z in values]
         else:
-            values = [NEURONS[layer.activation](z) for z in values]
+            names = np.broadcast_to(layer.activation, len(values))
+            values = [NEURONS[name](z) for name, z in zip(names, values, strict=True)]
     return values
 
 
@@ -147,7 +149,8 @@ def random_formula(rng, inputs, depth):
 
 def any_network(rng, inputs, outputs=1):
     sizes = [inputs, *rng.integers(1, 6, rng.integers(0, 4)), outputs]
-    names = [*rng.choice(list(ACTIVATIONS), len(sizes) - 2), "identity"]
+    pool = [name for name in ACTIVATIONS if name != "log"]  # These are defined everywhere.
+    names = [*rng.choice(pool, len(sizes) - 2), "identity"]
     dtype = np.float32 if rng.random() < 0.3 else np.float64
     return wn.Network(
         wn.Dense(

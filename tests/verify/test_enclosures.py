@@ -82,13 +82,13 @@ def test_functions_of_two_variables(name):
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_activations_as_they_are_and_as_they_are_computed(name, dtype):
     rng = np.random.default_rng(0)
-    network = wn.Network([wn.Dense([[1], [-0.3]], 0, name, dtype=dtype)])
+    network = wn.Network([wn.Dense([[1], [0.3 if name == "log" else -0.3]], 0, name, dtype=dtype)])
     oracles = [lambda point: exact_network(network, point), computed(network)]
     inclusion, orders = inclusion_of(network), itertools.cycle([0, 1, 2, 3, 7, 12, 5, 14, 1])
-    assert (
-        sum(check_models(inclusion, oracles, [side], next(orders), rng) for side in sides(rng, 80))
-        > 150
-    )
+    defined = [
+        check_models(inclusion, oracles, [side], next(orders), rng) for side in sides(rng, 80)
+    ]
+    assert sum(defined) > (30 if name == "log" else 150)
 
 
 def small_box(rng, inputs):
@@ -125,6 +125,28 @@ def test_random_networks():
             inclusion_of(network), oracles, small_box(rng, inputs), int(rng.integers(7)), rng
         )
     assert defined > 550
+
+
+def test_random_mixed_networks():
+    rng, defined = np.random.default_rng(0), []
+    names = [name for name in ACTIVATIONS if name != "softmax"] + ["log", "identity"] * 4
+    for _ in range(300):
+        inputs = int(rng.integers(1, 4))
+        *hidden, readout = any_network(rng, inputs, 2).layers
+        mixed = [wn.Dense(x.weight, x.bias + 1, rng.choice(names, x.shape[0])) for x in hidden]
+        network = wn.Network([*mixed, readout])
+        oracles = [lambda point, network=network: exact_network(network, point), computed(network)]
+        box, order = small_box(rng, inputs), int(rng.integers(7))
+        defined.append(check_models(inclusion_of(network), oracles, box, order, rng))
+    assert 200 < sum(defined) < 290
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_only_the_log_neuron_needs_a_positive_argument(dtype):
+    inclusion = inclusion_of(wn.Network([wn.Dense(np.eye(2), 0, ["log", "identity"], dtype=dtype)]))
+    for low, expected in (1e-30, True), (0, False), (-1, False):
+        outputs = inclusion.models([(low, 2), (-3, 0)], 3)["outputs"]
+        assert [defined for *_, defined in outputs] == [expected, True]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
