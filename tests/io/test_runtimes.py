@@ -74,7 +74,7 @@ def test_activations_are_as_accurate_as_stated(name, dtype):
 
 @pytest.mark.parametrize("name", sorted(ACTIVATIONS.keys() - {"softmax", "step"}))
 def test_traits_bound_the_activation_and_the_verifier_allows_for_them(name):
-    traits, z = TRAITS[name], np.linspace(-9, 9, 3601)
+    traits, z = TRAITS[name], np.linspace(1e-3 if name == "log" else -9, 9, 3601)
     values = ACTIVATIONS[name](z)
     sizes = np.maximum(np.abs(values[1:]), np.abs(values[:-1]))
     assert (np.abs(np.diff(values) / np.diff(z)) <= traits.slope(sizes) * (1 + 1e-9)).all()
