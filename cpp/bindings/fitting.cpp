@@ -1,3 +1,5 @@
+#include <optional>
+
 #include "bindings/common.hpp"
 #include "fitting/gauss_newton.hpp"
 #include "fitting/knots.hpp"
@@ -22,6 +24,14 @@ py::array_t<double> filled(const std::vector<Index>& shape,
   return array;
 }
 
+using Tangents = std::optional<py::array>;
+
+WeightedRows rows_of(const py::array& points, const py::array& targets, const py::array& scales,
+                     const Tangents& tangents) {
+  const MatrixView x = view(points), none = MatrixView::row_major<double>(nullptr, 0, x.cols);
+  return {x, view(targets), view(scales), tangents ? view(*tangents) : none};
+}
+
 void register_qr(py::module_& module) {
   py::classh<StreamingQR>(module, "StreamingQR")
       .def(py::init([](std::uint32_t unknowns, std::uint32_t outputs) {
@@ -40,12 +50,15 @@ void register_qr(py::module_& module) {
       .def("merge", [](StreamingQR& self,
                        const StreamingQR& other) { without_gil([&] { self.merge(other); }); })
       .def("copy", [](const StreamingQR& self) { return std::make_unique<StreamingQR>(self); })
-      .def("add_features",
-           [](StreamingQR& self, const py::array& points, const py::array& targets,
-              const py::array& scales, const py::array& hidden, const std::string& activation) {
-             const WeightedRows table{view(points), view(targets), view(scales)};
-             without_gil([&, w = view(hidden)] { self.add_features(table, w, activation); });
-           })
+      .def(
+          "add_features",
+          [](StreamingQR& self, const py::array& points, const py::array& targets,
+             const py::array& scales, const py::array& hidden, const std::string& activation,
+             const Tangents& tangents) {
+            const WeightedRows table = rows_of(points, targets, scales, tangents);
+            without_gil([&, w = view(hidden)] { self.add_features(table, w, activation); });
+          },
+          py::arg(), py::arg(), py::arg(), py::arg(), py::arg(), py::arg("tangents") = py::none())
       .def("add_diagonal",
            [](StreamingQR& self, const Doubles& diagonal) {
              without_gil([&, d = entries(diagonal, self.unknowns)] { self.add_diagonal(d); });
@@ -68,13 +81,16 @@ void register_gauss_newton(py::module_& module) {
   py::classh<GaussNewton>(module, "GaussNewton")
       .def(py::init([](const py::array& points, const py::array& residuals, const py::array& scales,
                        const py::array& hidden, const std::string& activation,
-                       const py::array& readout, const Indices& free_weights, double ridge) {
-        const WeightedRows table{view(points), view(residuals), view(scales)};
+                       const py::array& readout, const Indices& free_weights, double ridge,
+                       const Tangents& tangents) {
+        const WeightedRows table = rows_of(points, residuals, scales, tangents);
         return result_without_gil(
             [&, w = view(hidden), v = view(readout), places = to_vector(free_weights)] {
               return std::make_unique<GaussNewton>(table, w, activation, v, places, ridge);
             });
       }))
+      .def("merge", [](GaussNewton& self,
+                       const GaussNewton& other) { without_gil([&] { self.merge(other); }); })
       .def("factor",
            [](GaussNewton& self, const Doubles& damping) {
              return result_without_gil(
@@ -86,8 +102,9 @@ void register_gauss_newton(py::module_& module) {
       });
   module.def("descent",
              [](const py::array& points, const py::array& residuals, const py::array& scales,
-                const py::array& hidden, const std::string& activation, const py::array& readout) {
-               const WeightedRows table{view(points), view(residuals), view(scales)};
+                const py::array& hidden, const std::string& activation, const py::array& readout,
+                const Tangents& tangents) {
+               const WeightedRows table = rows_of(points, residuals, scales, tangents);
                const MatrixView w = view(hidden), v = view(readout);
                return filled({w.rows, w.cols},
                              [&](double* out) { write_descent(table, w, activation, v, out); });

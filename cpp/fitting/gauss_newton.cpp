@@ -19,24 +19,35 @@ Upper gram(const WeightedRows& table, const Features& features,
   Upper sums(start * kPanel + size);
   Block block(table);
   Panels rows(kBlockRows, start * kPanel + size), slopes(kBlockRows, features.columns);
-  parallel_for(features.blocks(), 1, [&](Index index, int) {
+  Panels tangent_slopes(table.tangents.rows ? kBlockRows : 0, features.columns);
+  parallel_for(table.blocks(), 1, [&](Index index, int) {
     block.load(index);
     rows.rows = slopes.rows = block.points.count;
+    tangent_slopes.rows = block.tangents.count;
     parallel_for(start, threads_for_panels(2 * start, rows.rows), [&](Index p, int) {
-      features.write(block, p, Features::Kind::values, rows[p]);
-      features.write(block, p, Features::Kind::slopes, slopes[p]);
+      features.write(block, p, rows[p]);
+      features.write_slopes(block, p, slopes[p], tangent_slopes[p]);
     });
     parallel_for(panels, threads_for_panels(panels, rows.rows / 2), [&](Index p, int) {
       const Range weights = Range{0, size}.piece(p, kPanel);
       const double* slope[kPanel];
       Index axis[kPanel];
-      for (Index j = 0; j < weights.count; ++j) {
-        slope[j] = &slopes.at(0, 1 + free_weights[weights.first + j] / inputs);
-        axis[j] = free_weights[weights.first + j] % inputs;
-      }
+      const auto select = [&](const Panels& from) {
+        for (Index j = 0; j < weights.count; ++j) {
+          slope[j] = &from.at(0, 1 + free_weights[weights.first + j] / inputs);
+          axis[j] = free_weights[weights.first + j] % inputs;
+        }
+      };
+      select(slopes);
       const RowSpan<double> to = rows[start + p], x = block.points;
       for (Index r = 0; r < to.count; ++r) {
         for (Index j = 0; j < weights.count; ++j) to[r][j] = slope[j][r * kPanel] * x[r][axis[j]];
+      }
+      if (!block.has_tangents()) return;
+      select(tangent_slopes);
+      const RowSpan<double> t = block.tangents;
+      for (Index r = 0; r < to.count; ++r) {
+        for (Index j = 0; j < weights.count; ++j) to[r][j] += slope[j][r * kPanel] * t[r][axis[j]];
       }
     });
     sums.add_gram(rows);
@@ -56,23 +67,29 @@ void write_descent(const WeightedRows& table, const MatrixView& hidden,
   const Panels v = Features::by_neuron(readout);
   // Each share of the blocks has its own sums, which are added in order.
   constexpr Index kShares = 8;
-  const Index each = ceil_div(features.blocks(), kShares);
+  const Index each = ceil_div(table.blocks(), kShares);
   std::vector<Panels> sums;
   for (Index share = 0; share < kShares; ++share) sums.emplace_back(hidden.cols, features.columns);
   parallel_for(kShares, threads_for_panels(v.count, table.points.rows), [&](Index share, int) {
     Block block(table);
-    const Panels slopes(kBlockRows, kPanel), pulls(kBlockRows, kPanel);
-    for (Index index = share * each; index < std::min(features.blocks(), (share + 1) * each);
+    const Panels slopes(kBlockRows, 2 * kPanel), pulls(kBlockRows, kPanel);
+    for (Index index = share * each; index < std::min(table.blocks(), (share + 1) * each);
          ++index) {
       block.load(index);
       const Index rows = block.points.count;
       for (Index p = 0; p < v.count; ++p) {
-        const RowSpan<double> slope = slopes[0].slice({0, rows}), pull = pulls[0].slice({0, rows});
-        features.write(block, p, Features::Kind::slopes, slope);
+        const RowSpan<double> of_point = slopes[0].slice({0, rows}),
+                              of_tangent = slopes[1].slice({0, rows}),
+                              pull = pulls[0].slice({0, rows});
+        features.write_slopes(block, p, of_point, of_tangent);
         multiply<double>(Strided<double>::of(block.targets), v[p], kPanel, Update::set, pull);
-        for (Index i = 0; i < rows * kPanel; ++i) pull.data[i] *= slope.data[i];
-        multiply<double>(Strided<double>::transpose_of(block.points), pull, kPanel, Update::add,
-                         sums[share][p]);
+        const auto add = [&](RowSpan<double> factors, RowSpan<double> vectors) {
+          for (Index i = 0; i < rows * kPanel; ++i) factors.data[i] *= pull.data[i];
+          multiply<double>(Strided<double>::transpose_of(vectors), factors, kPanel, Update::add,
+                           sums[share][p]);
+        };
+        add(of_point, block.points);
+        if (block.has_tangents()) add(of_tangent, block.tangents);
       }
     }
   });
@@ -121,6 +138,13 @@ GaussNewton::GaussNewton(const WeightedRows& table, const MatrixView& hidden,
       }
     }
   });
+}
+
+void GaussNewton::merge(const GaussNewton& other) {
+  if (other.size != size) throw std::invalid_argument("the matrices do not fit together");
+  for (Index i = 0; i < size; ++i) {
+    for (Index j = i; j < size; ++j) matrix_.at(i, j) += other.matrix_.at(i, j);
+  }
 }
 
 bool GaussNewton::factor(const double* damping) {

@@ -23,6 +23,8 @@ class GaussNewton {
               const MatrixView& readout, const std::vector<std::int64_t>& free_weights,
               double ridge);
 
+  // Adds the matrix of other outputs, whose rows have scales of their own.
+  void merge(const GaussNewton& other);
   // Factors the matrix plus diag(damping), and gives whether that is positive definite.
   bool factor(const double* damping);
   // Solves with the last factor.

@@ -109,16 +109,15 @@ void StreamingQR::add_features(const WeightedRows& table, const MatrixView& hidd
     parallel_for(blocks.count, 1, [&](Index index, int) {
       block.load(blocks.first + index);
       rows.rows = block.points.count;
-      parallel_for(panels, qr.threads(panels, rows.rows), [&](Index p, int) {
-        features.write(block, p, Features::Kind::values, rows[p]);
-      });
+      parallel_for(panels, qr.threads(panels, rows.rows),
+                   [&](Index p, int) { features.write(block, p, rows[p]); });
       for (Index r = 0; r < rows.rows; ++r) {
         for (Index o = 0; o < outputs; ++o) rows.at(r, unknowns + o) = block.targets[r][o];
       }
       qr.absorb(rows, 0);
     });
   };
-  const Range blocks{0, features.blocks()};
+  const Range blocks{0, table.blocks()};
   if (!is_narrow()) return add_blocks(*this, blocks);
 
   // Threads take shares of the rows. The count depends only on the shape, which fixes the bits.

@@ -12,7 +12,7 @@ class StreamingQR {
   StreamingQR(Index unknown_count, Index output_count)
       : unknowns(unknown_count), outputs(output_count), factor_(unknowns + outputs) {}
 
-  // Adds the rows [1, neurons, targets] of a table.
+  // Adds the rows [features, targets] of a table.
   void add_features(const WeightedRows& table, const MatrixView& hidden,
                     const std::string& activation);
   // Adds the rows that another factor stands for.

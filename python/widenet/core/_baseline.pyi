@@ -66,7 +66,14 @@ class StreamingQR:
     def copy(self) -> StreamingQR: ...
     def merge(self, other: StreamingQR, /) -> None: ...
     def add_features(
-        self, points: _Array, targets: _Array, scales: _Array, hidden: _Array, activation: str, /
+        self,
+        points: _Array,
+        targets: _Array,
+        scales: _Array,
+        hidden: _Array,
+        activation: str,
+        /,
+        tangents: _Array | None = None,
     ) -> None: ...
     def add_diagonal(self, entries: _Array, /) -> None: ...
     def matrix(self) -> _Array: ...
@@ -84,8 +91,10 @@ class GaussNewton:
         readout: _Array,
         free_weights: _Array,
         ridge: float,
+        tangents: _Array | None,
         /,
     ) -> None: ...
+    def merge(self, other: GaussNewton, /) -> None: ...
     def factor(self, damping: _Array, /) -> bool: ...
     def solve(self, rhs: _Array, /) -> _Array: ...
 
@@ -96,6 +105,7 @@ def descent(
     hidden: _Array,
     activation: str,
     readout: _Array,
+    tangents: _Array | None,
     /,
 ) -> _Array: ...
 

@@ -51,6 +51,8 @@ def propose(
     points, weights = fit.points[:, :-1], fit.weights
     n, d = points.shape
     misfit = np.square(fit.residuals).sum(axis=1) + 1e-300
+    at, slips = fit.derivatives.at, fit.derivative_residuals
+    misfit += np.bincount(at, np.square(slips).sum(axis=1), n)
     rows = rng.choice(n, count, p=misfit / misfit.sum())
     rows[: int(POLICY.at_worst * count)] = misfit.argmax()
     centres = points[rows]
@@ -74,6 +76,12 @@ def propose(
         np.eye(d)[rng.integers(d, size=count)],
         _moment_directions(fit, count, rng),
     ]
+    if len(at):
+        # Derivative rows show the residual's own gradient.
+        uphill = np.zeros((n, d))
+        largest = np.take_along_axis(slips, np.abs(slips).argmax(axis=1)[:, None], axis=1)
+        np.add.at(uphill, at, largest * fit.derivatives.tangents)
+        sources.append(uphill[rows])
     sharpest = np.maximum(np.minimum(POLICY.sharper * local, 1e100), POLICY.least_sharpest)
     if weights.width:
         existing = weights.hidden[rng.integers(weights.width, size=count), :-1]

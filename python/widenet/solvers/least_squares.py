@@ -1,9 +1,9 @@
 """One hidden layer fitted to rows by least squares: solving, refining, growing and pruning it.
 
 The readout is always the exact minimiser for the hidden weights, from a QR factorisation: this is
-variable projection (Golub and Pereyra). Growing is orthogonal least squares, and pruning is Optimal
-Brain Surgeon (Hassibi and Stork) on the readout. Nothing here calls BLAS, whose idle threads would
-spin beside the core's and whose bits depend on them.
+variable projection (Golub and Pereyra). Derivatives may be fitted beside values, which is Sobolev
+training. Nothing here calls BLAS, whose idle threads would spin beside the core's and whose bits
+depend on them.
 """
 
 import math
@@ -15,6 +15,8 @@ from ..core.arguments import Array
 from ..core.extension import native
 from ..core.network import Network, shallow
 from .neurons import balanced
+from .rows import DerivativeRows, OutputGroup, group_outputs
+from .subsets import backward_elimination, forward_selection
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,7 @@ class LeastSquares:
     Attributes:
         weights: the network so far.
         residuals: (n, m) targets minus the network, times their strictness.
+        derivative_residuals: (k, m), the same for the rows of `derivatives`.
         loss: the value of what is minimised.
         work: multiply-adds spent, which stand in for time so that results are repeatable.
     """
@@ -129,16 +132,23 @@ class LeastSquares:
         ridge: float,
         decay: float = 0,
         strictness: Array | None = None,
+        derivatives: DerivativeRows | None = None,
     ) -> None:
         """Take (n, d) points, (n, m) targets and (n,) relative weights, and solve the readout.
 
-        `strictness`, (n, m) and at most 1, multiplies the residuals. The outputs share one
-        factorisation, so each row is weighted by its strictest.
+        `strictness`, (n, m) and at most 1, multiplies the residuals.
         """
-        self._strictness = np.ones((1, 1)) if strictness is None else strictness
-        self.points, self._targets = with_ones(points), targets
+        self.derivatives = extra = derivatives or DerivativeRows.none(points, targets)
+        self.points = with_ones(points)
+        # The table has the value rows, and then the derivative rows.
+        self._points = np.vstack([self.points, self.points[extra.at]])
+        self._tangents = np.column_stack([extra.tangents, np.zeros(len(extra.at))])
+        self._targets = np.vstack([targets, extra.targets])
+        strictness = np.ones(targets.shape) if strictness is None else strictness
+        self._strictness = np.vstack([strictness, extra.strictness])
+        importance = np.append(importance, extra.importance)
         self._shares = np.sqrt(importance / importance.sum())[:, None]
-        self._scales = self._shares * self._strictness.max(axis=1, keepdims=True)
+        self._groups = group_outputs(self._shares, self._strictness)
         self._ridge, self._decay = ridge, decay
         self.adopt(self.weights.hidden, self.weights.free)
 
@@ -148,32 +158,42 @@ class LeastSquares:
             tame = np.abs(hidden).max(axis=1) < POLICY.tame_weight
             self._try(hidden[tame], free[tame], math.inf)
 
-    def _factor(self, hidden: Array) -> native.StreamingQR:
-        unknowns, outputs = len(hidden) + 1, self._targets.shape[1]
+    def _factor(self, hidden: Array, group: OutputGroup) -> native.StreamingQR:
+        targets = self._targets[:, group.outputs]
+        unknowns, outputs = len(hidden) + 1, targets.shape[1]
         qr = native.StreamingQR(unknowns, outputs)
         activation = self.weights.activation
-        qr.add_features(self.points, self._targets, self._scales, hidden, activation)
+        qr.add_features(self._points, targets, group.scales, hidden, activation, self._tangents)
         qr.add_diagonal(np.full(unknowns, self._ridge))
         columns = unknowns + outputs + COSTS.qr_extra_columns
-        self.work += COSTS.qr * len(self.points) * columns**2 + COSTS.qr_overhead
+        self.work += COSTS.qr * len(targets) * columns**2 + COSTS.qr_overhead
         return qr
 
     def _try(self, hidden: Array, free: Array, to_beat: float) -> bool:
-        readout = self._factor(hidden).solve(len(hidden) + 1)
+        readout = np.empty((len(hidden) + 1, self._targets.shape[1]))
+        for group in self._groups:
+            readout[:, group.outputs] = self._factor(hidden, group).solve(len(readout))
         if not (np.isfinite(readout).all() and np.isfinite(hidden).all()):
             return False
         weights = ShallowWeights(self.weights.activation, hidden, free, readout)
         with np.errstate(over="ignore", invalid="ignore"):
-            residuals = self._targets - weights(self.points[:, :-1])
-            loss = (
-                np.square(residuals * self._scales).sum() + np.square(self._ridge * readout).sum()
-            )
+            residuals = self._targets - self._predictions(weights)
+            loss = sum(np.square(residuals[:, g.outputs] * g.scales).sum() for g in self._groups)
+            loss += np.square(self._ridge * readout).sum()
             loss = float(loss + self._decay**2 * np.log(_steepness(hidden)).sum())
         if not loss < to_beat:
             return False
         self.weights, self._misfits, self.loss = weights, residuals, loss
-        self.residuals = residuals * self._strictness
+        strict, n = residuals * self._strictness, len(self.points)
+        self.residuals, self.derivative_residuals = strict[:n], strict[n:]
         return True
+
+    def _predictions(self, weights: ShallowWeights) -> Array:
+        points, extra = self.points[:, :-1], self.derivatives
+        if not len(extra.at):
+            return weights(points)
+        rates = np.einsum("kmd,kd->km", weights.gradients(points)[extra.at], extra.tangents)
+        return np.vstack([weights(points), rates])
 
     def refine(self) -> float:
         """Take a Levenberg-Marquardt step, and return the share of the loss that it removed."""
@@ -181,13 +201,7 @@ class LeastSquares:
         places = self._places_to_move()
         if not len(places) or before == 0:
             return 0
-        wanted = POLICY.rows_per_weight * len(places) + POLICY.extra_rows
-        chances = np.minimum(wanted * np.square(self._shares), 1)
-        rows = np.flatnonzero(self._rng.random(chances.shape) < chances)
-        table = self.points[rows], self._misfits[rows], self._scales[rows] / np.sqrt(chances[rows])
-        system = native.GaussNewton(*table, *self._arguments()[3:], places, self._ridge)
-        columns = len(places) + old.width + COSTS.matrix_extra_columns
-        self.work += COSTS.matrix * len(rows) * columns**2
+        system = self._gauss_newton(places)
         neuron, axis = np.divmod(places, old.hidden.shape[1])
         # Steps are measured against each neuron's own steepness, so that sharp ones can move.
         give = 1 / _steepness(old.hidden)[neuron]
@@ -205,13 +219,39 @@ class LeastSquares:
         self._damping = 1.0
         return 0
 
-    def _arguments(self) -> tuple[Array, Array, Array, Array, str, Array]:
-        weights = self.weights
-        table = self.points, self._misfits, self._scales
-        return *table, weights.hidden, weights.activation, weights.readout[1:]
+    def _gauss_newton(self, places: Array) -> native.GaussNewton:
+        weights, n = self.weights, len(self.points)
+        wanted = POLICY.rows_per_weight * len(places) + POLICY.extra_rows
+        chances = np.minimum(wanted * np.square(self._shares), 1)
+        rows = np.flatnonzero(self._rng.random(chances.shape) < chances)
+        columns = len(places) + weights.width + COSTS.matrix_extra_columns
+        self.work += COSTS.matrix * len(rows) * columns**2 * len(self._groups)
+        systems = (
+            native.GaussNewton(
+                self._points[rows],
+                self._misfits[rows][:, group.outputs],
+                group.scales[rows] / np.sqrt(chances[rows]),
+                *self._layer(group),
+                places,
+                self._ridge,
+                self._tangents[rows[rows >= n] - n],
+            )
+            for group in self._groups
+        )
+        total = next(systems)
+        for system in systems:
+            total.merge(system)
+        return total
+
+    def _layer(self, group: OutputGroup) -> tuple[Array, str, Array]:
+        return self.weights.hidden, self.weights.activation, self.weights.readout[1:, group.outputs]
 
     def _descent(self, places: Array) -> Array:
-        descent, hidden = native.descent(*self._arguments()), self.weights.hidden
+        hidden = self.weights.hidden
+        descent: Array = np.zeros(hidden.shape)
+        for group in self._groups:
+            table = self._points, self._misfits[:, group.outputs], group.scales
+            descent += native.descent(*table, *self._layer(group), self._tangents)
         descent[:, :-1] -= self._decay**2 * hidden[:, :-1] / _steepness(hidden)[:, None]
         return descent.ravel()[places]
 
@@ -232,41 +272,19 @@ class LeastSquares:
     def grow(self, candidates: Array, free: Array, count: int) -> None:
         """Add the `count` candidate neurons that, taken one by one, lower the loss most."""
         old = self.weights
-        start = old.width + 1
+        start, both = old.width + 1, np.vstack([old.hidden, candidates])
         # This corner of R holds the candidates and targets, less what the layer already spans.
-        rest = self._factor(np.vstack([old.hidden, candidates])).matrix()[start:, start:].T.copy()
-        columns, residuals = rest[: len(candidates)], rest[len(candidates) :]
-        chosen: list[int] = []
-        for _ in range(count):
-            squares = np.einsum("ci,ci->c", columns, columns)
-            gains = np.square(np.einsum("ci,oi->co", columns, residuals)).sum(axis=1)
-            gains /= np.maximum(squares, 1e-300)
-            gains[chosen] = 0
-            best = int(gains.argmax())
-            if not gains[best] > 0:
-                break
-            chosen.append(best)
-            unit = columns[best] / math.sqrt(squares[best])
-            rest -= np.einsum("ci,i->c", rest, unit)[:, None] * unit
-        self.work += COSTS.update * count * rest.size
+        corners = [self._factor(both, group).matrix()[start:, start:] for group in self._groups]
+        chosen = forward_selection(corners, len(candidates), count)
+        self.work += COSTS.update * count * sum(corner.size for corner in corners)
         self.adopt(np.vstack([old.hidden, candidates[chosen]]), np.vstack([old.free, free[chosen]]))
 
     def prune(self, most: int, allowance: float = math.inf) -> None:
         """Drop up to `most` neurons, least needed first, while the loss gains under `allowance`."""
         old = self.weights
-        inverse, readout = self._factor(old.hidden).inverse(), old.readout.copy()
-        kept = np.ones(old.width + 1, bool)
-        for _ in range(min(most, old.width)):
-            squares = np.maximum(np.einsum("ij,ij->i", inverse, inverse), 1e-300)
-            costs = np.where(kept, np.square(readout).sum(axis=1) / squares, math.inf)
-            least = 1 + int(costs[1:].argmin())
-            allowance -= costs[least]
-            if not allowance >= 0:
-                break
-            kept[least] = False
-            shares = np.einsum("ij,j->i", inverse, inverse[least])[:, None] / squares[least]
-            inverse -= shares * inverse[least]
-            readout -= shares * readout[least]
-            self.work += COSTS.update * inverse.size
+        inverses = [self._factor(old.hidden, group).inverse() for group in self._groups]
+        readouts = [old.readout[:, group.outputs] for group in self._groups]
+        kept = backward_elimination(inverses, readouts, min(most, old.width), allowance)
+        self.work += COSTS.update * int((~kept).sum()) * sum(each.size for each in inverses)
         if not kept.all():
             self.adopt(old.hidden[kept[1:]], old.free[kept[1:]])
