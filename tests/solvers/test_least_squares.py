@@ -6,6 +6,8 @@ import pytest
 import widenet as wn
 from tests.oracles.reference import differences
 from widenet.core.extension import native
+from widenet.solvers.least_squares import LeastSquares, ShallowWeights
+from widenet.solvers.rows import DerivativeRows, some_axes
 
 
 def table(rows, width, outputs, seed=0):
@@ -50,26 +52,75 @@ def test_the_solve_keeps_digits_that_normal_equations_lose():
     assert np.abs(np.tanh(x * 2 + hidden[:, 1]) @ v[1:] + v[0] - np.sin(3 * x)).max() < 1e-12
 
 
-@pytest.mark.parametrize(("width", "outputs"), [(1, 1), (7, 3), (33, 1)])
-def test_gauss_newton_matches_the_projected_jacobian(width, outputs):
-    points, residuals, scales, hidden, features = table(600, width, outputs)
+def tanh_features(points, tangents, hidden):
+    """Return the constant and the neurons, differentiated along the tangents on the last rows."""
+    features = np.column_stack([np.ones(len(points)), np.tanh(points @ hidden.T)])
+    last = features[len(points) - len(tangents) :]
+    last[:] = (1 - last**2) * np.column_stack([tangents[:, -1], tangents @ hidden.T])
+    return features
+
+
+@pytest.mark.parametrize(
+    ("width", "outputs", "derivatives"), [(1, 1, 0), (7, 3, 0), (33, 1, 1), (33, 2, 300)]
+)
+def test_gauss_newton_matches_the_projected_jacobian(width, outputs, derivatives):
+    points, residuals, scales, hidden, _ = table(600, width, outputs)
     rng = np.random.default_rng(1)
     readout = rng.normal(size=(width, outputs))
     places = np.flatnonzero(rng.random(hidden.size) < 0.7)
+    tangents = rng.normal(size=(derivatives, 13)) * (np.arange(13) < 12) / 3
 
     def values(flat):
-        return (scales * np.tanh(points @ flat.reshape(hidden.shape).T) @ readout).ravel()
+        features = tanh_features(points, tangents, flat.reshape(hidden.shape))
+        return (scales * features[:, 1:] @ readout).ravel()
 
     J = differences(values, hidden.reshape(1, -1))
     arguments = points, residuals, scales, hidden, "tanh", readout
-    descent = native.descent(*arguments).ravel()
+    descent = native.descent(*arguments, tangents).ravel()
     np.testing.assert_allclose(descent, J.T @ (scales * residuals).ravel(), atol=1e-6)
 
     J = J[:, places]
-    Q = np.kron(np.linalg.qr(features)[0], np.eye(outputs))
+    Q = np.kron(np.linalg.qr(scales * tanh_features(points, tangents, hidden))[0], np.eye(outputs))
     J = J - Q @ (Q.T @ J)
-    system = native.GaussNewton(*arguments, places, 0)
+    system = native.GaussNewton(*arguments, places, 0, tangents)
+    system.merge(native.GaussNewton(*arguments, places, 0, tangents))
     assert system.factor(np.ones(len(places)))
-    expected = np.linalg.solve(J.T @ J + np.eye(len(places)), descent[places])
+    expected = np.linalg.solve(2 * J.T @ J + np.eye(len(places)), descent[places])
     np.testing.assert_allclose(system.solve(descent[places]), expected, atol=1e-5)
     assert not system.factor(np.full(len(places), -1e9))
+
+
+def test_each_output_has_its_own_weights_on_values_and_derivatives():
+    points, targets, _, hidden, _ = table(300, 20, 2)
+    rng = np.random.default_rng(2)
+    strictness, jacobians = 10 ** -rng.uniform(0, 2, (300, 2)), rng.normal(size=(300, 2, 12))
+    extra = DerivativeRows.along_axes(jacobians, 2.0, [[0.1], [0.7]], some_axes(300, 12, 3))
+    assert np.bincount(extra.at).tolist() == [3] * 300
+    fit = LeastSquares(ShallowWeights("tanh", hidden, hidden != 0, np.zeros((21, 2))), rng)
+    fit.set_rows(points[:, :-1], targets, np.ones(300), 0, 0, strictness, extra)
+    tangents = np.column_stack([extra.tangents, np.zeros(900)])
+    A = tanh_features(np.vstack([points, points[extra.at]]), tangents, hidden)
+    for output, on_derivatives in enumerate([0.1, 0.7]):
+        scales = np.append(strictness[:, output], np.full(900, on_derivatives * 2**0.5))
+        b = np.append(targets[:, output], jacobians[extra.at, output, extra.tangents.argmax(1)])
+        expected = np.linalg.lstsq(scales[:, None] * A, scales * b, rcond=None)[0]
+        np.testing.assert_allclose(fit.weights.readout[:, output], expected, atol=1e-10)
+        slips = on_derivatives * (b - A @ expected)[300:]
+        np.testing.assert_allclose(fit.derivative_residuals[:, output], slips, atol=1e-10)
+
+
+def test_gradients_determine_a_network_that_the_values_alone_do_not():
+    rng = np.random.default_rng(3)
+    hidden = rng.normal(size=(4, 7)) / 2
+    teacher = ShallowWeights("tanh", hidden, hidden != 0, rng.normal(size=(5, 1)))
+    points, fresh = rng.uniform(-1, 1, (2, 15, 6))
+    extra = DerivativeRows.along_axes(teacher.gradients(points), 1.0, 1.0, np.ones((15, 6), bool))
+    fit = LeastSquares(ShallowWeights.empty("tanh", 6, 1), rng)
+    fit.set_rows(points, teacher(points), np.ones(15), 1e-12, derivatives=extra)
+    candidates = np.vstack([hidden + rng.normal(size=(4, 7)) / 20, rng.normal(size=(9, 7))])
+    fit.grow(candidates, candidates != 0, 6)
+    for _ in range(40):
+        fit.refine()
+    fit.prune(6, 1e-12)
+    assert fit.weights.width == 4
+    np.testing.assert_allclose(fit.weights(fresh), teacher(fresh), atol=1e-6)
