@@ -74,7 +74,7 @@ def some_axes(points: int, axes: int, each: float) -> Array:
 class OutputGroup(NamedTuple):
     """Outputs that share a factorisation, and the (n, 1) factors of its rows."""
 
-    outputs: Array
+    outputs: Array | slice
     scales: Array
 
 
@@ -91,5 +91,7 @@ def group_outputs(shares: Array, strictness: Array) -> list[OutputGroup]:
         to_centre = np.abs(logs - logs[:, [distances.argmax()]]).max(axis=0, initial=0)
         labels[to_centre < distances] = label
         distances = np.minimum(distances, to_centre)
-    groups = (np.flatnonzero(labels == label) for label in np.unique(labels))
+    groups: list[Array | slice] = [slice(None)]  # The usual case then copies nothing.
+    if labels.any():
+        groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
     return [OutputGroup(g, shares * strictness[:, g].max(axis=1, keepdims=True)) for g in groups]
