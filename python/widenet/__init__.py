@@ -14,6 +14,7 @@ from .core.version import __version__
 from .problem.approximation import Approximation, ToleranceError
 from .problem.claim import Claim
 from .problem.domain import Domain
+from .problem.samples import Samples
 from .problem.tolerance import Relative, relative
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ __all__ = [
     "History",
     "Network",
     "Relative",
+    "Samples",
     "ToleranceError",
     "__version__",
     "analysis",

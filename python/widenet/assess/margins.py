@@ -50,3 +50,11 @@ FIT_OVERSHOOT = 8.0
 
 def margin_for(table: ByInputs, inputs: int) -> float:
     return next(margin for most, margin in table if inputs <= most)
+
+
+def unseen_margin(points: int, inputs: int) -> float:
+    """Return the factor on the largest known error, when no search has looked for a larger one.
+
+    `points` are those that the fit did not see. `bench/run stopped`.
+    """
+    return margin_for(((1, 2), (3, 3), (math.inf, 4)), inputs) * (1 + 30 / max(points, 1))

@@ -12,17 +12,20 @@ from ..core.arguments import network_dtype, positive_integer, positive_number
 from ..core.environment import default_arithmetic
 from ..problem.approximation import Approximation
 from ..problem.domain import Domain
-from ..problem.sampler import Sampler
+from ..problem.samples import Samples
 from ..problem.target import Target
 from ..problem.tolerance import Tolerance
-from ..problem.workers import shared_out
 from ..solvers.neurons import check_universal
 from .growth.growth import Growth
 from .knots import PIECEWISE_LINEAR, place_knots
 from .lipschitz.ridges import construct_ridges
 from .request import Request
+from .session import Session, Start
 
 _FEWEST_CALLS = 20
+# The least that a smooth target takes with no budget, for each input. `bench/run approximate`.
+_USUAL_CALLS = 10_000
+_IF_SLOW = "Pass max_calls= to spend fewer, and samples=wn.Samples(path) to keep them."
 
 
 @default_arithmetic
@@ -40,6 +43,9 @@ def approximate(
     max_calls: int | None = None,
     vectorized: bool = True,
     workers: Any = 1,
+    samples: Samples | None = None,
+    failures: str = "raise",
+    max_seconds: float | None = None,
     seed: int = 0,
 ) -> Approximation:
     """Return a small network with one hidden layer that is within a tolerance of `f` everywhere.
@@ -58,15 +64,19 @@ def approximate(
         lipschitz: a bound on how fast each output changes with Euclidean distance. It selects a
             construction whose claim is "conditional", and whose networks are far wider.
         max_width: the most neurons to use.
-        max_calls: the most points at which to evaluate `f`. The result's `.calls` has the count.
+        max_calls: the most points at which to evaluate `f`, counting those in `samples`.
         vectorized: False calls `f` with one point at a time.
         workers: processes that share each batch of points, -1 for one on each core, a pool, an
             executor, a Dask client, or a function like `map`.
+        samples: a `Samples`, whose values are used again, and which keeps each new one.
+        failures: "skip" carries on past calls that raise or are not finite. The claim says where.
+        max_seconds: the most time to take. A call of `f` in this process is not interrupted.
         seed: for the sample points and the neurons that are tried.
 
     Raises:
         ToleranceError: the tolerance was not met. It says where and why, and `.best` is the
-            closest approximation reached.
+            closest approximation reached. This and any other exception that stops the build,
+            such as Ctrl-C or one from `f`, has `.samples`, and a `.best` that may be None.
 
     Example:
         model = wn.approximate(np.sin, (0, 3), tol=1e-6)
@@ -78,21 +88,27 @@ def approximate(
     budget = math.inf if max_calls is None else positive_integer(max_calls, "max_calls")
     if budget < _FEWEST_CALLS:
         raise ValueError(f"max_calls must be at least {_FEWEST_CALLS}, to fit and then to measure")
-    samples = Sampler(target, budget, tolerance)
-    request = Request(
-        samples,
-        tolerance,
-        Prover(samples, prove),
-        activation,
-        network_dtype(dtype),
-        None if max_width is None else positive_integer(max_width, "max_width"),
-        np.random.default_rng(seed),
-    )
-    with shared_out(target, workers):
+    dtype = network_dtype(dtype)
+    most_width = None if max_width is None else positive_integer(max_width, "max_width")
+    if lipschitz is not None:
+        lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
+
+    def route(start: Start) -> Approximation:
+        sampler, prover = start.samples, Prover(start.samples, prove)
+        request = Request(
+            sampler, tolerance, prover, activation, dtype, most_width, start.rng, start.interim
+        )
         if tolerance.is_a_list:  # One call shows whether its length is right.
-            tolerance.allowed(samples.add(target.example[None]))
+            tolerance.allowed(
+                sampler.values if sampler.count else sampler.add(target.example[None])
+            )
         if lipschitz is not None:
-            return construct_ridges(request, positive_number(lipschitz, "lipschitz", or_zero=True))
+            return construct_ridges(request, lipschitz)
         if target.dimension == 1 and activation in PIECEWISE_LINEAR and not target.domain.where:
             return place_knots(request)
         return Growth(request).run()
+
+    options = activation, dtype, prove, lipschitz, most_width
+    usual = (_USUAL_CALLS * target.dimension, _IF_SLOW) if max_calls is None else None
+    shared = seed, samples, failures, max_seconds, workers
+    return Session("approximate", target, tolerance, options, *shared, usual, budget).run(route)

@@ -110,6 +110,7 @@ def place_knots(request: Request) -> Approximation:
             allowed = allowed * np.clip(excess**POLICY.widening_power, *POLICY.widening)
             knots = native.choose_knots(x, y / allowed)
         network = _through(x[knots], y[knots], request, curve.links)
+        request.interim.offer(network)
         selection.remember(network, float(selection.errors(network).max()))
         return network, too_wide
 

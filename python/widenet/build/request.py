@@ -12,6 +12,7 @@ from ..core.network import Network
 from ..problem.sampler import Sampler
 from ..problem.tolerance import Tolerance
 from ..solvers.transforms import Links, assemble
+from .interim import Interim
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Request:
     dtype: np.dtype[Any]
     max_width: int | None
     rng: np.random.Generator
+    interim: Interim
 
     def aims(self) -> Array:
         """Return each output's tolerance, or the nearest that the dtype could reach."""

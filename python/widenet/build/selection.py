@@ -113,7 +113,9 @@ class ModelSelection:
     def _assess(self, network: Network, *, may_stop: bool) -> Assessment:
         request = self._request
         measurement = Measurement(request.rng, may_stop)
-        return assess(network, self._samples, request.tolerance, measurement, request.prover)
+        assessment = assess(network, self._samples, request.tolerance, measurement, request.prover)
+        request.interim.offer_assessed(assessment)
+        return assessment
 
     def _worst_error(self, network: Network) -> float:
         return float(self.errors(network).max())

@@ -16,6 +16,7 @@ from ..core.public import public
 from ..core.restricted import RestrictedNetwork, at_each_point
 from .claim import Claim
 from .domain import Domain, check_inputs
+from .samples import Samples
 from .tolerance import Relative, as_per_output, for_outputs, spell_per_output
 
 # Covers the three roundings in a relative bound.
@@ -62,6 +63,7 @@ class Approximation(RestrictedNetwork):
             check_inputs(box, network.n_inputs)
         for_outputs(claim.errors, network.n_outputs, "error")
         self._claim = claim
+        self._samples: Samples | None = None
         domain = claim.domain
         if domain is not None and domain.names and network.columns != domain.names:
             if network.columns and set(network.columns) == set(domain.names):
@@ -99,8 +101,13 @@ class Approximation(RestrictedNetwork):
 
     @property
     def calls(self) -> int:
-        """The number of points at which the function was evaluated to build this."""
+        """The number of the function's values that went into this, stored ones included."""
         return self._claim.calls
+
+    @property
+    def samples(self) -> Samples | None:
+        """The values that `approximate` or `towers` paid for. Files and pickles leave them out."""
+        return self._samples
 
     @property
     def note(self) -> str:
@@ -187,6 +194,12 @@ def with_claim(network: Network, claim: Claim) -> Approximation:
     return model
 
 
+def with_samples(model: Approximation, samples: Samples) -> Approximation:
+    """Give a new model its samples."""
+    model._samples = samples
+    return model
+
+
 def as_network(net: Any) -> Network:
     """Return a network, or the network of an approximation."""
     network = net.network if isinstance(net, Approximation) else net
@@ -202,15 +215,18 @@ class ToleranceError(ValueError):
     """A tolerance could not be met.
 
     Attributes:
-        best: the closest `Approximation` that was reached, with its own true claim.
+        best: the closest `Approximation` that was reached, with its own true claim. It is None
+            only if `max_seconds` ran out before there was one.
+        samples: from `approximate` and `towers`, the values that were paid for.
     """
 
-    def __init__(self, message: str, best: Approximation) -> None:
+    def __init__(self, message: str, best: Approximation | None) -> None:
         super().__init__(message)
         self.best = best
+        self.samples: Samples | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ToleranceError, (str(self), self.best)
+        return ToleranceError, (str(self), self.best), {"samples": self.samples}
 
 
 def revised(model: Approximation, **changes: Any) -> Approximation:

@@ -14,7 +14,7 @@ from .tolerance import Allowance, Relative, as_allowances, as_per_output, each_o
 
 # From the strongest to the weakest.
 GUARANTEES = ("proved", "conditional", "measured")
-_MAY_BE_RELATIVE, _OPTIONAL = ("tolerances", "relative"), ("relative",)
+_MAY_BE_RELATIVE, _OPTIONAL = ("tolerances", "relative"), ("relative", "failures", "failed_within")
 
 
 @public()
@@ -32,6 +32,8 @@ class Claim:
         note: why the guarantee is not a stronger one, or what a fit's error covers.
         extent: for a fit to data, a box around most of its rows.
         relative: None, or for each output a `Relative` bound that holds at each point, or None.
+        failures: the number of points at which the function failed, with `failures="skip"`.
+        failed_within: the least box around those, or None. Nothing is claimed where it fails.
     """
 
     errors: tuple[float, ...]
@@ -43,6 +45,8 @@ class Claim:
     note: str = ""
     extent: Bounds | None = None
     relative: tuple[Relative | None, ...] | None = None
+    failures: int = 0
+    failed_within: Bounds | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.guarantee, str) or self.guarantee not in GUARANTEES:
@@ -55,6 +59,8 @@ class Claim:
             "calls": operator.index(self.calls),
             "note": str(self.note),
             "extent": None if self.extent is None else as_bounds(self.extent, any_box=True),
+            "failures": operator.index(self.failures),
+            "failed_within": self.failed_within and as_bounds(self.failed_within, any_box=True),
         }
         if self.tolerances is not None:
             given = as_allowances(self.tolerances, "tolerance")
@@ -95,7 +101,7 @@ def claim_header(claim: Claim) -> Header:
         if header[key] is not None:
             header[key] = tuple(vars(x) if isinstance(x, Relative) else x for x in header[key])
     # Without the keys that it has no use for, a claim opens in the releases before them.
-    return {key: x for key, x in header.items() if x is not None or key not in _OPTIONAL}
+    return {key: x for key, x in header.items() if x or key not in _OPTIONAL}
 
 
 def claim_from(header: Header) -> Claim:

@@ -6,6 +6,7 @@ compiled solver's state, which no pickle would carry.
 """
 
 import ast
+import functools
 import linecache
 import multiprocessing
 import os
@@ -14,10 +15,9 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, Executor
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Self
 
 import loky
 import numpy as np
@@ -44,27 +44,37 @@ def cores() -> int:
     return int(loky.cpu_count())
 
 
-@contextmanager
-def processes(target: Target, count: int) -> Iterator[Executor]:
-    """Give a pool in whose tasks `held_target` works. An exception kills its processes."""
-    method, parcel = _transport(target)
-    threads = max(cores() // count, 1)
-    variables = {name: str(_at_most(threads, os.environ.get(name))) for name in _THREAD_VARIABLES}
-    pool = loky.ProcessPoolExecutor(
-        count,
-        context=multiprocessing.get_context(method),
-        initializer=_start,
-        initargs=(parcel, variables, min(threads, get_num_threads()), os.getpid()),
-        env=variables,
-    )
-    try:
-        yield pool
-    except BaseException as error:
-        pool.shutdown(kill_workers=True)
-        if isinstance(error, BrokenExecutor):
-            error.add_note("A worker died while it ran f. Try workers=1 to see why.")
-        raise
-    pool.shutdown()
+class Processes:
+    """A pool in whose tasks `held_target` works. An exception kills its processes."""
+
+    def __init__(self, target: Target, count: int) -> None:
+        method, parcel = _transport(target)
+        threads = max(cores() // count, 1)
+        limits = {name: str(_at_most(threads, os.environ.get(name))) for name in _THREAD_VARIABLES}
+        self._make = functools.partial(
+            loky.ProcessPoolExecutor,
+            count,
+            context=multiprocessing.get_context(method),
+            initializer=_start,
+            initargs=(parcel, limits, min(threads, get_num_threads()), os.getpid()),
+            env=limits,
+        )
+        self._pool = self._make()
+
+    def submit(self, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        future: Future[Any] = self._pool.submit(task, *arguments)
+        return future
+
+    def restart(self) -> None:
+        """Replace a pool that a dead worker has broken."""
+        self._pool.shutdown(kill_workers=True)
+        self._pool = self._make()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._pool.shutdown(kill_workers=kind is not None)
 
 
 def _transport(target: Target) -> tuple[str, Target | bytes]:

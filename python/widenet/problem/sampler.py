@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..core.network import Network
+from .calls import Calls
 from .target import Target
 from .tolerance import Tolerance
 from .zeros import ZeroWatch
@@ -19,6 +20,7 @@ class Sampler:
 
     Attributes:
         count: the number of points.
+        stored: how many of the first were there before the route began. It should fit them.
         reserved: calls of the budget that are set aside for tracing.
         tolerance: it gives the units of every residual and error here, which are shares of the
             target's size for a relative one. By default they are absolute.
@@ -28,9 +30,10 @@ class Sampler:
         self, target: Target, max_calls: float = math.inf, tolerance: Tolerance | None = None
     ) -> None:
         self.target, self.max_calls, self.tolerance = target, max_calls, tolerance or Tolerance()
-        self.count = self.reserved = 0
+        self.count = self.stored = self.reserved = 0
+        self._spread: list[range] = []
         self._points, self._values = _GrowingArray(), _GrowingArray()
-        self._zeros = ZeroWatch(target, self.tolerance, lambda: self.calls_left)
+        self._zeros: ZeroWatch | None = ZeroWatch(target, self.tolerance, lambda: self.calls_left)
         self._latest: tuple[Network | None, _GrowingArray] = None, _GrowingArray()
 
     @property
@@ -60,25 +63,48 @@ class Sampler:
     def add(self, points: Array) -> Array:
         """Call the target at the nearest points of the domain, and return the (k, m) values.
 
-        Points past the budget are left out.
+        Points past the budget are left out. A point that fails, if failures are skipped, gives
+        a repeat of a good row near it: see `distinct`.
         """
         points = points[: int(min(len(points), self.calls_left))]
         if not len(points):
             return self.values[:0]
-        points, values = self.target.at(points)
-        self.record(points, values)
-        return values
+        calls = self.target.sample(points)
+        self.record(*calls)
+        return calls.values
 
     def probe(self, unit: Array, rng: np.random.Generator) -> None:
         """Add points of the unit cube that are meant to cover the domain."""
+        self._spread.append(range(self.count, self.count + len(unit)))
         self.add(self.target.probes(unit, rng))
 
-    def record(self, points: Array, values: Array) -> None:
+    def distinct(self, spread_only: bool = False) -> Array:
+        """Return the rows at which each point first appears: all, or those from `probe`."""
+        rows: Array = np.sort(np.unique(self.points, axis=0, return_index=True)[1])
+        if spread_only:
+            is_spread = np.zeros(self.count, bool)
+            for some in self._spread:
+                is_spread[some.start : some.stop] = True
+            return rows[is_spread[rows]]
+        return rows
+
+    def preload(self, calls: Calls) -> None:
+        """Begin with the rows of a store."""
+        self.stored = len(calls.points)
+        self.record(*calls)
+
+    def close(self, calls: Calls | None) -> None:
+        """Allow no more calls, and take any last values."""
+        self.max_calls, self._zeros = 0, None
+        if calls is not None:
+            self.record(*calls)
+
+    def record(self, points: Array, values: Array, jacobians: Array | None = None) -> None:
         """Keep values that are known already."""
         self._points.append(points)
         self._values.append(values)
         self.count += len(points)
-        if self.tolerance.floor is not None:
+        if self.tolerance.floor is not None and self._zeros:
             self._zeros.check(points, values)
 
     def residuals(self, network: Network) -> Array:

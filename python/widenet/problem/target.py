@@ -1,11 +1,14 @@
 """Calling the user's function."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..core.arguments import FLOAT64, Array, first_unfit, real_array, spell_point
+from ..core.deadline import check_deadline
+from .calls import Attempt, Calls, add_note
 from .chart import Chart
 from .domain import Domain, corners, spans_decades
 from .interior import Interior
@@ -21,6 +24,15 @@ class NotFinite(ValueError):
     """The target returned NaN or an infinity."""
 
 
+def not_finite(calls: Calls) -> NotFinite:
+    index = first_unfit(calls.values)
+    assert index is not None
+    return NotFinite(
+        f"f returned {calls.values[index]} at {spell_point(calls.points[index[0]])}, "
+        "but must be finite on the whole domain"
+    )
+
+
 class Target:
     """A function on a domain, behind one calling convention: (n, d) in and (n, m) out.
 
@@ -28,7 +40,9 @@ class Target:
         chart: the coordinates that the unit cube stands for. A route may choose others.
         calls: the number of points at which the function has been evaluated.
         scalar: whether the function gives one number a point. Known after the first call.
-        distribute: if set, it evaluates batches elsewhere, and gives (n,) or (n, m).
+        source: if set, it answers for (n, d) points of the domain, and counts them in `calls`.
+        workers: how many points can be called at once. A batch should be a multiple of it.
+        failures: how many of the calls have failed, and been skipped.
         error_modes: what the user has numpy do on floating-point errors, as from `np.geterr`.
     """
 
@@ -37,15 +51,16 @@ class Target:
         self.domain, self.chart = domain, Chart(domain, domain.log)
         self.low, self.high = corners(domain)
         self._interior = None if domain.where is None else Interior(domain)
-        self.calls = 0
-        self.distribute: Callable[[Array], Array] | None = None
+        self.calls = self.failures = 0
+        self.source: Callable[[Array], Calls] | None = None
+        self.workers = 1
         self.vectorized = vectorized
-        self._value_shape: tuple[int, ...] | None = None
+        self.value_shape: tuple[int, ...] | None = None
         self.error_modes = np.geterr()
 
     @property
     def scalar(self) -> bool:
-        return self._value_shape == ()
+        return self.value_shape == ()
 
     @property
     def dimension(self) -> int:
@@ -98,67 +113,81 @@ class Target:
         points = np.clip(points, self.low, self.high)
         return self._interior.onto_boundary(points, self.chart) if self._interior else points
 
-    def at(self, points: Array) -> tuple[Array, Array]:
-        """Call the function at the `nearest` points, and return them and the (n, m) values."""
+    def sample(self, points: Array) -> Calls:
+        """Return finite values for the `nearest` points, a row for each.
+
+        Where failures are skipped, the row of a point that fails repeats a good one near it.
+        """
         points = self.nearest(points)
-        return points, self._evaluate(points)
+        if self.source is not None:
+            return self.source(points)
+        done, _, error, *_ = self.attempt(points)
+        if error is not None:
+            raise error
+        assert done is not None
+        self.calls += len(done.points)
+        if first_unfit(done.values) is not None:
+            raise not_finite(done)
+        return done
+
+    def at(self, points: Array) -> tuple[Array, Array]:
+        """Return the points of `sample`, and the (n, m) values."""
+        return self.sample(points)[:2]
 
     def __call__(self, points: Array) -> Array:
         """Return the values alone."""
-        return self.at(points)[1]
-
-    def _evaluate(self, points: Array) -> Array:
-        """Return finite float64 values at points of the domain."""
-        if self.distribute is not None:
-            values = self.distribute(points)
-            self._check_value_shape(values.shape[1:], points[0])
-        elif self.vectorized:
-            values = self._call_batch(points)
-        else:
-            values = np.array([self._call_point(point) for point in points])
-        self.calls += len(points)
-        # The copy is for functions that return the same buffer every time.
-        values = np.array(values, FLOAT64, order="C").reshape(len(points), -1)
-        index = first_unfit(values)
-        if index is not None:
-            raise NotFinite(
-                f"f returned {values[index]} at {spell_point(points[index[0]])}, "
-                "but must be finite on the whole domain"
-            )
-        return values
+        return self.sample(points).values
 
     def apply(self, points: Any) -> Any:
         """Return what the function does, unchecked, for (n, d) points or one (d,) point."""
         return self._signature.apply(self._f, points)
 
-    def _call_batch(self, points: Array) -> Array:
-        n = len(points)
+    def attempt(self, points: Array) -> Attempt:
+        """Call the function at points of the domain, up to the first that fails. Never raises."""
+        began, values, error, is_failure = time.perf_counter(), [], None, False
         try:
-            result = self.apply(points)
-        except (TypeError, ValueError, IndexError) as error:
-            error.add_note(f"f was given {self._spell_batch(points)}. {_ONE_AT_A_TIME}")
-            raise
-        values = real_array(result, "the result of f")
+            for given in [points] if self.vectorized else points:
+                check_deadline()
+                is_failure = True
+                result = self.apply(given)
+                is_failure = False
+                values.append(self._checked(result, given))
+                if not self.vectorized and not np.isfinite(values[-1]).all():
+                    break
+        except BaseException as caught:
+            error, is_failure = caught, is_failure and isinstance(caught, Exception)
+            if is_failure and self.vectorized and isinstance(caught, _CONFUSED):
+                add_note(caught, f"f was given {self._spell_batch(points)}. {_ONE_AT_A_TIME}")
+        done = None
+        if values:
+            table = values[0] if self.vectorized else np.array(values)
+            done = Calls(points[: len(table)], table.reshape(len(table), -1))
+        return Attempt(done, self.value_shape, error, is_failure, time.perf_counter() - began)
+
+    def _checked(self, result: Any, given: Array) -> Array:
+        """Return float64 values, as a copy, since f may return the same buffer every time."""
+        values = np.array(real_array(result, "the result of f"), FLOAT64, order="C")
+        if not self.vectorized:
+            if not values.ndim and not np.isfinite(values):  # One NaN may stand for all outputs.
+                return np.full(self.value_shape or (), values)
+            self.check_value_shape(values.shape, given)
+            return values
+        n = len(given)
         # A tuple of n arrays is one array for each output, however well its shape fits.
         if values.ndim not in (1, 2) or len(values) != n or _is_tuple_of_arrays(result):
             raise ValueError(
-                f"f returned shape {values.shape} for {self._spell_batch(points)}, but must "
+                f"f returned shape {values.shape} for {self._spell_batch(given)}, but must "
                 f"return ({n},) or ({n}, m). Join several outputs with np.stack(..., axis=-1). "
                 f"{_ONE_AT_A_TIME}"
             )
-        self._check_value_shape(values.shape[1:], points[0])
+        self.check_value_shape(values.shape[1:], given[0])
         return values
 
-    def _call_point(self, point: Array) -> Array:
-        value = real_array(self.apply(point), "the result of f")
-        self._check_value_shape(value.shape, point)
-        return value.astype(FLOAT64)
-
-    def _check_value_shape(self, shape: tuple[int, ...], point: Array) -> None:
-        if self._value_shape is None and len(shape) <= 1 and shape != (0,):
-            self._value_shape = shape
-        if shape != self._value_shape:
-            expected = "() or (m,)" if self._value_shape is None else self._value_shape
+    def check_value_shape(self, shape: tuple[int, ...], point: Array) -> None:
+        if self.value_shape is None and len(shape) <= 1 and shape != (0,):
+            self.value_shape = shape
+        if shape != self.value_shape:
+            expected = "() or (m,)" if self.value_shape is None else self.value_shape
             raise ValueError(
                 f"f returned a value of shape {shape} at {spell_point(point)}, "
                 f"where {expected} was expected"
@@ -171,6 +200,8 @@ class Target:
         return f"points of shape ({n}, {d})"
 
 
+# What a function of one point raises when it is given many.
+_CONFUSED = TypeError, ValueError, IndexError
 _ONE_AT_A_TIME = "If f takes one point at a time, pass vectorized=False."
 
 

@@ -1,191 +1,238 @@
 """Sampling an expensive function on several processes, or on a cluster."""
 
 import functools
-import pickle
-import traceback
+import multiprocessing.pool
+import os
+import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ..core.arguments import Array, positive_integer, spell_point
-from ..core.environment import default_arithmetic
+from ..core.arguments import positive_integer, spell_point
+from ..core.deadline import OutOfTime
+from ..core.progress import tick
+from .batches import Batch, run_here
+from .calls import add_note
 from .target import Target
+from .tasks import Answer, Piece, Task, attempt_held
 
-# A map of unknown size gets a batch in this many pieces.
-_PIECES = 64
-# Several pieces for each process even out points that take unequal times.
-_PIECES_A_PROCESS = 4
+_MOST_PROCESSES = 1024
 # A worker has fewer threads, which can change an iterative solver's last digits.
 _AGREEMENT = 1e-6
-_MOST_PROCESSES = 1024
 
 
-class _Piece(NamedTuple):
-    """Some points of a batch, or their values.
-
-    Attributes:
-        batch: unique, or Dask would answer from an earlier task with the same points.
-        place: where it goes in the batch, since some maps give results as they finish.
-    """
-
-    batch: str
-    place: int
-    array: Array
-
-
-@default_arithmetic
-def _evaluate(target: Target, piece: _Piece) -> _Piece:
-    values = target(piece.array)
-    return piece._replace(array=values[:, 0] if target.scalar else values)
+@dataclass(frozen=True)
+class WorkerPolicy:
+    # Pieces that are out at a time for each worker, so that none waits for its next.
+    queued: int = 2
+    # A map of unknown size is taken to have at least this many workers.
+    unknown_workers: int = 16
+    # While waiting, progress and the deadline are looked at this often.
+    poll_seconds: float = 0.1
+    # After an error, the pieces that are running get this multiple of the longest so far, and these
+    # seconds, to finish. One that hangs cannot hold the error back.
+    grace: float = 2
+    grace_seconds: float = 2
 
 
-class _Failure(Exception):
-    """An exception of f's on its way home, as a pickle and a description.
-
-    A pool would break on one that does not unpickle, and may send its class by value, as a copy
-    that no `except` at home matches.
-    """
-
-    def __str__(self) -> str:
-        return str(self.args[1])
+POLICY = WorkerPolicy()
+Run = Callable[[Batch], None]
 
 
-def _evaluate_away(target: Target, piece: _Piece) -> _Piece:
-    try:
-        return _evaluate(target, piece)
-    except Exception as error:
-        description = f"f raised {type(error).__name__}: {error}\n\n{traceback.format_exc()}"
-        failure = _Failure(_pickled(error) or pickle.dumps(RuntimeError(description)), description)
-    raise failure  # Here it has no context, which would travel too.
-
-
-def _evaluate_held(piece: _Piece) -> _Piece:
-    from .processes import held_target
-
-    return _evaluate_away(held_target(), piece)
-
-
-def _pickled(error: Exception) -> bytes | None:
-    import cloudpickle
-
-    for pickler in pickle, cloudpickle:
-        with suppress(Exception):
-            pickle.loads(pickled := pickler.dumps(error))
-            return bytes(pickled)
-    return None
-
-
-class _Task:
-    """The work for a user's map, in a form that the standard pickle takes even for a lambda."""
-
-    def __init__(self, target: Target) -> None:
-        self._target = target
-
-    def __call__(self, piece: _Piece) -> _Piece:
-        return _evaluate(self._target, piece)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial, self._travelling
-
-    @functools.cached_property
-    def _travelling(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        try:
-            # What has a name goes by it, since a pool's initializer may have set up its globals.
-            pickle.dumps(self._target)
-        except Exception:
-            return _evaluate_pickled, cloudpickle.dumps(self._target)
-        return _evaluate_away, self._target
-
-
-def _evaluate_pickled(target: bytes, piece: _Piece) -> _Piece:
-    # This waits for the task, since a multiprocessing.Pool hangs on one that it cannot unpickle.
-    return _evaluate_away(pickle.loads(target), piece)
-
-
-@contextmanager
-def shared_out(target: Target, workers: Any) -> Iterator[None]:
-    """Within this, the target's batches go to `workers`.
+def shared_out(target: Target, workers: Any, stack: ExitStack) -> Run:
+    """Return what runs batches on `workers`, until the stack closes, and set `target.workers`.
 
     That is a count, -1 for all cores, a map, or a pool or client that has one.
     """
     if callable(mapper := getattr(workers, "map", workers)):
-        target.distribute = functools.partial(_in_pieces, mapper, _Task(target.copy()), _PIECES)
-        yield
-        return
-    if workers != -1 and positive_integer(workers, "workers", _MOST_PROCESSES) == 1:
-        yield
-        return
-    # Most programs need not pay for importing loky.
-    from .processes import cores, processes, stale_modules
+        return _on_users(target, mapper)
+    if workers == -1 or positive_integer(workers, "workers", _MOST_PROCESSES) > 1:
+        # Most programs need not pay for importing loky.
+        from .processes import Processes, cores, stale_modules
 
-    count = cores() if workers == -1 else int(workers)
-    if count == 1:
-        yield
-        return
-    with processes(target.copy(), count) as pool:
-        submit = functools.partial(_submit_all, pool)
-        pieces = _PIECES_A_PROCESS * count
-        target.distribute = functools.partial(_in_pieces, submit, _evaluate_held, pieces)
-        if modules := pool.submit(stale_modules).result():
-            _check_same_function(target, modules)
-        yield
+        target.workers = cores() if workers == -1 else int(workers)
+    if target.workers == 1:
+        return functools.partial(run_here, target)
+    pool = stack.enter_context(Processes(target.copy(), target.workers))
+    if modules := pool.submit(stale_modules).result():
+        _check_same_function(target, pool.submit, modules)
+    submit = functools.partial(pool.submit, attempt_held)
+    return functools.partial(_run_futures, submit, POLICY.queued * target.workers, pool.restart)
 
 
-def _check_same_function(target: Target, modules: list[str]) -> None:
+def _on_users(target: Target, mapper: Callable[..., Any]) -> Run:
+    """A pool's `map` answers in order, or all at once, so its tasks are submitted one by one."""
+    task = Task(target.copy())
+    owner = getattr(mapper, "__self__", None) if getattr(mapper, "__name__", "") == "map" else None
+    submit: Callable[[Piece], Future[Answer]] | None = None
+    if isinstance(owner, multiprocessing.pool.Pool):
+        count, submit = getattr(owner, "_processes", 0), functools.partial(_apply, owner, task)
+    elif isinstance(owner, Executor):
+        count, submit = getattr(owner, "_max_workers", 0), lambda piece: owner.submit(task, piece)
+    else:  # Dask's client counts its threads.
+        count = sum(getattr(owner, "nthreads", dict)().values())
+    target.workers = count or max(os.cpu_count() or 1, POLICY.unknown_workers)
+    if submit is None:
+        return functools.partial(_run_map, mapper, task, 2 * POLICY.queued * target.workers)
+    return functools.partial(_run_futures, submit, POLICY.queued * target.workers, None)
+
+
+def _apply(pool: multiprocessing.pool.Pool, task: Task, piece: Piece) -> Future[Answer]:
+    future: Future[Answer] = Future()
+    future.set_running_or_notify_cancel()
+    pool.apply_async(task, (piece,), {}, future.set_result, future.set_exception)
+    return future
+
+
+def _check_same_function(target: Target, submit: Callable[..., Any], modules: list[str]) -> None:
     """Compare f in a worker with f here, at a point that is not special in any way."""
     point = target.nearest(target.from_unit(np.random.default_rng(0).random((1, target.dimension))))
-    home = target.copy()
-    ours, theirs = home(point), target(point)
-    gap = np.abs(theirs - ours)
+    away = submit(attempt_held, Piece("", range(1), point))
+    ours, theirs = target.attempt(point).done, away.result().attempt.done
+    target.calls += 2
+    if ours is None or theirs is None or ours.values.shape != theirs.values.shape:
+        return  # The build will meet this too, and knows what to do.
+    if not (np.abs(theirs.values - ours.values) > _AGREEMENT * np.abs(ours.values)).any():
+        return
+    target.calls += 1
     # An f that is random differs from itself too.
-    differs = (gap > _AGREEMENT * np.abs(ours)).any() and np.array_equal(home(point), ours)
-    target.calls += home.calls
-    if differs:
+    if (again := target.attempt(point).done) and np.array_equal(again.values, ours.values):
         raise ValueError(
-            f"f gives {theirs[0]} in a worker but {ours[0]} here, at {spell_point(point[0])}. "
-            f"Workers import {', '.join(modules)} afresh, without the changes made since. Make "
-            "those changes inside f or the module, or pass a ThreadPoolExecutor as workers."
+            f"f gives {theirs.values[0]} in a worker but {ours.values[0]} here, at "
+            f"{spell_point(point[0])}. Workers import {', '.join(modules)} afresh, without the "
+            "changes made since. Make those changes inside f or the module, or pass a "
+            "ThreadPoolExecutor as workers."
         )
 
 
-def _submit_all(
-    pool: Executor, task: Callable[[_Piece], _Piece], pieces: list[_Piece]
-) -> list[_Piece]:
-    """Unlike `map`, this cancels nothing on an error: the pool is about to be killed."""
-    futures = [pool.submit(task, piece) for piece in pieces]
-    return [future.result() for future in futures]
+def _piece(batch: Batch, rows: range) -> Piece:
+    return Piece(uuid.uuid4().hex, rows, batch.points(rows))
 
 
-def _in_pieces(
-    mapper: Callable[..., Any], task: Callable[[_Piece], _Piece], count: int, points: Array
-) -> Array:
-    batch, parts = uuid.uuid4().hex, np.array_split(points, min(count, len(points)))
+def _run_futures(
+    submit: Callable[[Piece], Future[Answer]],
+    most: int,
+    restart: Callable[[], None] | None,
+    batch: Batch,
+) -> None:
+    """Keep up to `most` pieces out, and take each as it finishes.
+
+    A worker that dies takes its pool's other pieces with it. Those are then run alone, to find the
+    point that kills it.
+    """
+    out: dict[Future[Answer], range] = {}
+    suspects = 0
     try:
-        done = _finished(mapper(task, [_Piece(batch, *part) for part in enumerate(parts)]))
-    except _Failure as failure:
-        raise pickle.loads(failure.args[0]) from _Failure(*failure.args)
-    values = {piece.place: piece.array for piece in done if isinstance(piece, _Piece)}
-    if len(values) != len(parts):
-        raise ValueError(
-            f"workers must act like map, but gave {len(values)} results for {len(parts)} tasks"
-        )
-    if len(shapes := {array.shape[1:] for array in values.values()}) > 1:
-        raise ValueError(f"f returned values of different shapes: {sorted(shapes)}")
-    return np.concatenate([values[place] for place in range(len(parts))])
+        while batch.error is None:
+            while len(out) < (1 if suspects else most) and (rows := batch.next_piece()):
+                out[_submitted(submit, _piece(batch, rows))] = rows
+            if not out:
+                return
+            wait(out, POLICY.poll_seconds, FIRST_COMPLETED)
+            if any(x.done() and isinstance(x.exception(), BrokenExecutor) for x in out):
+                wait(out, POLICY.grace_seconds)
+            count, (lost, death) = len(out), _take_finished(out, batch)
+            suspects = max(suspects - (count - len(out)), 0)
+            if death is not None and not (restart and batch.skips):
+                add_note(death, "A worker died while it ran f. Try workers=1 to see why.")
+                batch.error = death
+            elif death is not None and restart:
+                restart()
+                if count == 1:
+                    batch.failed(lost[0], ChildProcessError("the worker died"))
+                else:
+                    batch.put_back(*lost, *out.values())
+                    suspects, out = len(lost) + len(out), {}
+            tick()
+        if restart is None:
+            out = {future: rows for future, rows in out.items() if not future.cancel()}
+        end = time.monotonic() + POLICY.grace * batch.pace.longest + POLICY.grace_seconds
+        with suppress(OutOfTime):
+            while out and time.monotonic() < end:
+                wait(out, POLICY.poll_seconds, FIRST_COMPLETED)
+                _take_finished(out, batch)
+                tick()
+    finally:
+        _take_finished(out, batch)
+        if restart is None:  # Our own pool is about to be killed.
+            for future in out:
+                future.cancel()
 
 
-def _finished(answers: Iterable[Any]) -> list[Any]:
-    results = list(answers)
-    # Dask's Client.map gives futures, which a traceback would keep alive and running.
+def _submitted(submit: Callable[[Piece], Future[Answer]], piece: Piece) -> Future[Answer]:
+    """A pool may break between two submissions."""
     try:
-        return [part.result() if hasattr(part, "result") else part for part in results]
-    except BaseException:
-        for future in results:
-            future.cancel()
-        raise
+        return submit(piece)
+    except BrokenExecutor as error:
+        future: Future[Answer] = Future()
+        future.set_exception(error)
+        return future
+
+
+def _take_finished(
+    out: dict[Future[Answer], range], batch: Batch
+) -> tuple[list[range], BrokenExecutor | None]:
+    """Return the pieces that a dead worker lost, and the error that says so."""
+    lost: list[range] = []
+    death = None
+    for future in [future for future in out if future.done()]:
+        rows, error = out.pop(future), future.exception()
+        if isinstance(error, BrokenExecutor):
+            lost, death = [*lost, rows], error
+        elif error is None:
+            batch.take(rows, future.result().unpacked())
+        elif batch.error is None:
+            batch.error = error
+    return lost, death
+
+
+def _run_map(mapper: Callable[..., Any], task: Task, most: int, batch: Batch) -> None:
+    """Give a map `most` pieces at a time. It may answer in any order, or with futures."""
+    while pieces := [_piece(batch, rows) for _ in range(most) if (rows := batch.next_piece())]:
+        tick()
+        futures: list[Any] = []
+        answered: set[range] = set()
+
+        def take(answer: Any, answered: set[range] = answered) -> None:
+            if isinstance(answer, Answer):
+                answered.add(answer.rows)
+                batch.take(answer.rows, answer.unpacked())
+
+        try:
+            for answer in mapper(task, pieces):
+                if hasattr(answer, "result"):
+                    futures.append(answer)
+                    continue
+                take(answer)
+                if batch.error is not None and isinstance(mapper, type):
+                    return  # The built-in map has begun no other piece.
+                tick()
+            _take_as_finished(futures, take, batch)
+        finally:  # A traceback would keep Dask's futures alive and running.
+            for future in futures:
+                future.cancel()
+        if batch.error is None and len(answered) != len(pieces):
+            raise ValueError(
+                f"workers must act like map, but gave {len(answered)} results for "
+                f"{len(pieces)} tasks"
+            )
+
+
+def _take_as_finished(futures: list[Any], take: Callable[[Any], None], batch: Batch) -> None:
+    """Empty a list of futures of any library, unless an error's grace runs out first."""
+    began, end = time.monotonic(), float("inf")
+    while futures and time.monotonic() < end:
+        for future in [future for future in futures if future.done()]:
+            futures.remove(future)
+            take(future.result())
+        if batch.error is not None:
+            grace = POLICY.grace * batch.pace.longest + POLICY.grace_seconds
+            end = min(end, time.monotonic() + grace)
+        tick()
+        if futures:  # Polling wastes at most a tenth of the time.
+            time.sleep(min((time.monotonic() - began) / 10, POLICY.poll_seconds))

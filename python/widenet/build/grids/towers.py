@@ -19,15 +19,17 @@ from ...core.network import compact_network
 from ...problem.approximation import Approximation
 from ...problem.domain import Domain
 from ...problem.sampler import Sampler
+from ...problem.samples import Samples
 from ...problem.target import Target
 from ...problem.tolerance import Tolerance
-from ...problem.workers import shared_out
 from ..lipschitz.slopes import check_theorem_applies
+from ..session import Session, Start
 from .bounds import lipschitz_bound, reach
 from .policy import POLICY
 
 _KINDS: dict[str, type[Towers | Hats]] = {"sigmoid": Towers, "relu": Hats}
 _WAY_OUT = "Use fewer cells or a larger tol (hats, activation='relu', need far fewer for a tol)"
+_IF_SLOW = "wn.approximate takes max_calls=, and needs far fewer."
 
 
 @default_arithmetic
@@ -42,6 +44,9 @@ def towers(
     prove: bool | None = False,
     vectorized: bool = True,
     workers: Any = 1,
+    samples: Samples | None = None,
+    failures: str = "raise",
+    max_seconds: float | None = None,
     seed: int = 0,
 ) -> Approximation:
     """Approximate `f` by sigmoid towers, or ReLU hats, on a regular grid.
@@ -65,10 +70,14 @@ def towers(
         vectorized: False calls `f` with one point at a time.
         workers: processes that share each batch of points, -1 for one on each core, a pool, an
             executor, a Dask client, or a function like `map`.
+        samples: a `Samples`, whose values are used again, and which keeps each new one.
+        failures: "skip" carries on past calls that raise or are not finite. The claim says where.
+        max_seconds: the most time to take. A call of `f` in this process is not interrupted.
         seed: for the points at which the error is measured.
 
     Raises:
-        ToleranceError: `tol` was not met. `.best` is the closest approximation reached.
+        ToleranceError: `tol` was not met. `.best` is the closest approximation reached. Whatever
+            stops the build has `.samples` and `.best`, as for `approximate`.
         ValueError: the grid is past `wn.limits.grid_values`, or `f` contradicts `lipschitz`.
     """
     if not isinstance(activation, str) or activation not in _KINDS:
@@ -77,24 +86,27 @@ def towers(
     tolerance = None if tol is None else Tolerance.given(tol)
     if lipschitz is not None:
         lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
-    samples, rng = Sampler(target, tolerance=tolerance), np.random.default_rng(seed)
-    if lipschitz is not None:
-        check_theorem_applies(samples)
+        check_theorem_applies(Sampler(target, tolerance=tolerance))
+    if cells is None and tolerance is None:
+        raise ValueError("towers needs cells or tol")
+    counts = None if cells is None else _as_cells(cells, len(target.domain))
     target.use_whole_box()
-    grids = _Refinement(
-        samples, _KINDS[activation], tolerance, lipschitz, Prover(samples, prove), rng
-    )
 
-    with shared_out(target, workers):
-        if cells is not None:
-            assessment = grids.build(_as_cells(cells, len(target.domain)))
-        elif tolerance is None:
-            raise ValueError("towers needs cells or tol")
-        elif lipschitz is None:
+    def route(start: Start) -> Approximation:
+        prover = Prover(start.samples, prove)
+        grids = _Refinement(start, _KINDS[activation], tolerance, lipschitz, prover)
+        if counts is not None:
+            assessment = grids.build(counts)
+        elif lipschitz is None or tolerance is None:
             assessment = grids.refine()
         else:
             assessment = grids.size_from_lipschitz(float(np.min(tolerance.absolute)), lipschitz)
-    return conclude(assessment, "Use more cells, or leave cells out to have them chosen.")
+        return conclude(assessment, "Use more cells, or leave cells out to have them chosen.")
+
+    options = counts, lipschitz, activation, prove
+    usual = min(math.prod(counts or ()), limits.grid_values) + POLICY.usual_search, _IF_SLOW
+    shared = seed, samples, failures, max_seconds, workers
+    return Session("towers", target, tolerance, options, *shared, usual, is_grid=True).run(route)
 
 
 def _as_cells(cells: Any, dimension: int) -> tuple[int, ...]:
@@ -116,20 +128,15 @@ class _Refinement:
 
     def __init__(
         self,
-        samples: Sampler,
+        start: Start,
         kind: type[Towers | Hats],
         tolerance: Tolerance | None,
         lipschitz: float | None,
         prover: Prover,
-        rng: np.random.Generator,
     ) -> None:
-        self._samples, self._target, self._kind = samples, samples.target, kind
-        self._tolerance, self._lipschitz, self._prover, self._rng = (
-            tolerance,
-            lipschitz,
-            prover,
-            rng,
-        )
+        self._samples, self._interim, self._rng, self._stored = start
+        self._target, self._kind = start.samples.target, kind
+        self._tolerance, self._lipschitz, self._prover = tolerance, lipschitz, prover
         self._outputs = 1
         self._best: Assessment | None = None
 
@@ -162,6 +169,9 @@ class _Refinement:
     def build(self, cells: tuple[int, ...]) -> Assessment:
         form = self._sample(cells)
         network = compact_network(form, scalar=self._target.scalar)
+        if (stored := self._stored) is not None:  # They are too many to keep, bar the worst.
+            errors = np.abs(self._samples.residuals_of(network, stored.points, stored.values))
+            self._samples.record(*stored.rows(errors.argmax(axis=0)))
         self._search = GridSearch(self._target, form, self._rng)
         estimator: Estimator = self._search
         if self._lipschitz is not None:
@@ -175,6 +185,7 @@ class _Refinement:
         # Later samples may have exposed a grid that once looked good.
         best = self._best and updated(self._best, self._samples)
         self._best = best if best and best.excess <= assessment.excess else assessment
+        self._interim.offer_assessed(self._best)
         return assessment
 
     def _check_reachable(self, cells: tuple[int, ...]) -> None:

@@ -224,8 +224,8 @@ class Growth:
 
     def _probe(self, count: float) -> None:
         if count >= 1:
-            target = self._samples.target
-            unit = suspects(self._network(), target, int(count), self._rng)
+            self._request.interim.offer(network := self._network())
+            unit = suspects(network, self._samples.target, int(count), self._rng)
             self._samples.probe(unit, self._rng)
 
     def _test(self) -> Array:

@@ -1,0 +1,230 @@
+"""What surrounds a route that pays for calls: its store, workers, deadline and progress."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.arguments import positive_number
+from ..core.deadline import OutOfTime, deadline
+from ..core.progress import ProgressLine, announce
+from ..problem.approximation import Approximation, ToleranceError, revised, with_samples
+from ..problem.calls import Calls, joined
+from ..problem.failures import POLICY as FAILURES
+from ..problem.ledger import Diverged, Ledger
+from ..problem.recognition import check_same_function, groups_to_check
+from ..problem.sampler import Sampler
+from ..problem.samples import Samples
+from ..problem.store import ADDED
+from ..problem.target import Target
+from ..problem.tolerance import Tolerance
+from ..problem.workers import shared_out
+from .interim import Interim
+
+
+@dataclass(frozen=True)
+class SessionPolicy:
+    # With no `max_calls`, a build that would take this long says so, once f has run for a while.
+    long_seconds: float = 60
+    watched_seconds: float = 0.25
+
+
+POLICY = SessionPolicy()
+
+
+class Start(NamedTuple):
+    """What a route begins with.
+
+    Attributes:
+        samples: with the stored rows in it, unless the route is a grid's.
+        stored: those rows, if there are any.
+    """
+
+    samples: Sampler
+    interim: Interim
+    rng: np.random.Generator
+    stored: Calls | None
+
+
+@dataclass
+class Session:
+    """One call of `approximate` or `towers`, with the arguments that they share.
+
+    Attributes:
+        options: the others that decide which points are called.
+        usual_calls: about how many the route takes with no budget, and what to do about that.
+        is_grid: the route's points are fixed, so stored ones are only looked up.
+    """
+
+    task: str
+    target: Target
+    tolerance: Tolerance | None
+    options: tuple[Any, ...]
+    seed: Any
+    samples: Any
+    failures: Any
+    max_seconds: Any
+    workers: Any
+    usual_calls: tuple[float, str] | None = None
+    max_calls: float = math.inf
+    is_grid: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.samples, Samples | None):
+            raise TypeError(
+                f"samples must be a wn.Samples, as in wn.Samples('runs.db'), not a "
+                f"{type(self.samples).__name__}"
+            )
+        if not isinstance(self.failures, str) or self.failures not in ("raise", "skip"):
+            raise ValueError(f"failures must be 'raise' or 'skip', not {self.failures!r}")
+        seconds = self.max_seconds
+        self._seconds = math.inf if seconds is None else positive_number(seconds, "max_seconds")
+        self._ledger = Ledger(self.target, self.samples, self.failures == "skip")
+        self._ledger.on_values = self._forecast
+        self._start: Start | None = None
+        np.random.default_rng(self.seed)  # A bad seed should cost no call.
+
+    def run(self, route: Callable[[Start], Approximation]) -> Approximation:
+        """Return the route's model. Whatever stops it gets `.samples` and `.best`."""
+        token = deadline.set(time.monotonic() + self._seconds)
+        try:
+            try:
+                with ProgressLine(self.task, self._spell_calls), ExitStack() as stack:
+                    self._ledger.journal.refresh(to_write=True)
+                    self._ledger.run = shared_out(self.target, self.workers, stack)
+                    return self._finished(self._resume(route))
+            except OutOfTime:
+                pass
+            finally:
+                deadline.reset(token)
+            raise self._out_of_time()
+        except BaseException as error:
+            # Some classes refuse attributes, but all have a dictionary.
+            vars(error).update(samples=self._ledger.samples, best=vars(error).get("best"))
+            is_own = isinstance(error, ToleranceError) and error.best and not error.best.samples
+            best = error.best if is_own else self._best()  # type: ignore[attr-defined]
+            vars(error)["best"] = best and self._finished(best)
+            raise
+        finally:
+            self.target.source = None
+            self._ledger.on_values = str
+
+    def _resume(self, route: Callable[[Start], Approximation]) -> Approximation:
+        ledger, target, journal = self._ledger, self.target, self._ledger.journal
+        check_same_function(ledger, target, self.tolerance or Tolerance(), self.failures == "skip")
+        options = self.task, tuple(target.domain), target.domain.log, self.tolerance, self.options
+        name = hashlib.sha256(repr((options, self.seed, self.max_calls)).encode()).hexdigest()[:32]
+        first = journal.start_of(name)
+        target.source, chart, calls = ledger, target.chart, target.calls
+        if first is not None and not any(block.kind == ADDED for block in journal.blocks[first:]):
+            try:
+                model = route(self._begin(first))
+                if _covers(model, ledger.unused()):
+                    return model
+            except Diverged:
+                pass
+            except ToleranceError:
+                if ledger.unused() is None:
+                    raise
+        target.chart, target.calls = chart, calls
+        journal.set_start(name, first := len(journal.blocks))
+        return route(self._begin(first))
+
+    def _begin(self, first: int) -> Start:
+        """Set a route up with the journal's first blocks."""
+        target, before = self.target, self.target.calls
+        stored = self._ledger.begin(first)
+        target.calls += len(groups_to_check(self._ledger.journal.blocks[:first]))
+        samples = Sampler(target, self.max_calls, self.tolerance)
+        rng = np.random.default_rng(self.seed)
+        if self.is_grid:
+            target.calls = before
+        elif stored:  # The same seed would ask for the same points again.
+            rng = np.random.default_rng([int(rng.integers(2**63)), len(stored.points)])
+        self._start = Start(samples, Interim(samples), rng, stored)
+        if stored and not self.is_grid:
+            samples.preload(stored)
+        if self.failures == "skip" and (self.is_grid or not stored):
+            self._check_works(samples)
+        return self._start
+
+    def _check_works(self, samples: Sampler) -> None:
+        """Raise ValueError unless f works at a few random points."""
+        ledger, target, rng = self._ledger, self.target, np.random.default_rng(0)
+        for size in FAILURES.trials:
+            if samples.count >= FAILURES.enough or not (size := int(min(size, samples.calls_left))):
+                break
+            unit = rng.random((size, target.dimension))
+            if calls := ledger.tried(target.nearest(target.probes(unit, rng)))[0]:
+                samples.record(*calls)
+        if samples.count < FAILURES.enough:
+            reasons = [failure.reason for failure in ledger.samples.failures]
+            raise ValueError(
+                f"f failed at {target.failures} of {target.failures + samples.count} random "
+                f"points, which is too many to skip. The last was: {''.join(reasons[-1:])}"
+            ) from ledger.failures.latest
+
+    def _best(self) -> Approximation | None:
+        if self._start is None or not (samples := self._start.samples).count:
+            return None
+        if arrived := [calls for _, calls in self._ledger.arrived]:
+            samples.close(joined(arrived))
+        samples.close(self._ledger.unused())
+        return self._start.interim.best()
+
+    def _out_of_time(self) -> ToleranceError:
+        return ToleranceError(
+            f"The budget of max_seconds={self._seconds:g} is spent, after {self.target.calls:,} "
+            "calls. To go on from here, pass this error's .samples as samples=.",
+            None,
+        )
+
+    def _finished(self, model: Approximation) -> Approximation:
+        """Return the model with its samples, and a claim that says where f failed."""
+        changes: dict[str, Any] = {"calls": self.target.calls}
+        if count := self.target.failures:
+            failures = self._ledger.failures
+            note = "; ".join(filter(None, [str(failures), model.note]))
+            changes.update(failures=count, failed_within=failures.box, note=note)
+            changes.update(guarantee="measured")
+        return with_samples(revised(model, **changes), self._ledger.samples)
+
+    def _spell_calls(self) -> str:
+        budget = "" if self.max_calls == math.inf else f" of {self.max_calls:,.0f}"
+        failed = f" ({count:,} failed)" if (count := self.target.failures) else ""
+        return f"{self.target.calls:,}{budget} calls{failed}"
+
+    def _forecast(self) -> None:
+        """Say once how long a slow f will take."""
+        pace = self._ledger.pace
+        if self.usual_calls is None or pace.seconds < POLICY.watched_seconds or not pace.is_known:
+            return
+        (calls, advice), workers = self.usual_calls, self.target.workers
+        if POLICY.long_seconds < (seconds := pace.each * calls / workers) and (
+            self._seconds == math.inf
+        ):
+            self.usual_calls = None
+            announce(
+                f"widenet: f takes {pace.each:.2g} s a point, and {self.task} would call it at "
+                f"about {calls:,.0f} points or more, which takes {_spell_time(seconds)}. {advice}"
+            )
+
+
+def _covers(model: Approximation, calls: Calls | None) -> bool:
+    """Return whether a claim holds at some values."""
+    if calls is None:
+        return True
+    errors = np.abs(model.network(calls.points).reshape(calls.values.shape) - calls.values)
+    return bool((errors <= model.bound(calls.points).reshape(errors.shape)).all())
+
+
+def _spell_time(seconds: float) -> str:
+    for unit, size in ("days", 86400), ("hours", 3600), ("minutes", 60):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"

@@ -1,0 +1,173 @@
+"""The blocks of one function's calls, in memory, and in step with a `Store` if there is one."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arguments import Array
+from .calls import Calls, joined, keys_of
+from .store import FAILED, Block, Store, put_block, put_setting, setting
+
+# Far below SQLite's limit on a value.
+_BLOCK_NUMBERS = 2**22
+# With a value in hand, a lock is worth this many times the usual wait.
+_PATIENCE = 4
+_ROW_BITS = 32
+
+
+class Layout(NamedTuple):
+    """The number of inputs, the shape of one value, and the axes' names, where they are known."""
+
+    inputs: int
+    shape: tuple[int, ...] | None = None
+    names: tuple[str, ...] | None = None
+
+    def merged(self, new: "Layout", what: str) -> "Layout":
+        """Raise ValueError unless `what`, which has the `new` layout, can join these samples."""
+        if new.inputs != self.inputs:
+            fault = f"{_spell(self.inputs, 'input')}, but {what} has {new.inputs}"
+        elif None not in (self.shape, new.shape) and self.outputs != new.outputs:
+            fault = f"{_spell(self.outputs, 'output')}, but {what} has {new.outputs}"
+        elif any(
+            name != old and name in (self.names or ())
+            for name, old in zip(new.names or (), self.names or (), strict=False)
+        ):
+            fault = f"the axes {self.names}, but {what} has them in the order {new.names}"
+        else:
+            shape = new.shape if self.shape is None else self.shape
+            return Layout(self.inputs, shape, self.names or new.names)
+        raise ValueError(f"the samples have {fault}. Each function needs a Samples of its own.")
+
+    @property
+    def outputs(self) -> int:
+        return self.shape[0] if self.shape else 1
+
+
+def _spell(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+class Journal:
+    """Blocks are only appended, so their count names a moment.
+
+    Attributes:
+        unsaved: blocks that the store has not taken. They go with the next that it does.
+    """
+
+    def __init__(self, store: Store | None = None) -> None:
+        self.store = store
+        self.layout: Layout | None = None
+        self.blocks: list[Block] = []
+        self.unsaved: list[Block] = []
+        self.starts: dict[str, int] = {}
+        self._lock = threading.RLock()
+        self._places: dict[bytes, int] = {}
+        self._indexed = 0
+
+    def refresh(self, *, to_write: bool = False) -> None:
+        """Take in what other programs have stored. `to_write` raises if this one could not."""
+        with self._lock:
+            if self.unsaved:
+                if to_write:
+                    self._save(syncs=True)
+            elif self.store:
+                with self.store.transaction(writes=to_write) as db:
+                    self._read(db)
+
+    def _read(self, db: sqlite3.Connection) -> None:
+        assert self.store
+        if not (blocks := self.store.blocks_from(db, len(self.blocks))):
+            return
+        try:
+            inputs, *rest = json.loads(setting(db, "layout") or "")
+            layout = Layout(inputs, *(None if part is None else tuple(part) for part in rest))
+            for _, (points, values, _), _ in blocks:
+                if points.shape[1] != inputs or values.shape[1] not in (0, layout.outputs):
+                    raise ValueError
+        except (ValueError, TypeError):
+            raise self.store.damaged("its rows do not have the shape that it states") from None
+        self.layout = layout.merged(self.layout or layout, "f")
+        self.blocks += blocks
+
+    def append(self, blocks: Sequence[Block], layout: Layout, what: str, syncs: bool) -> None:
+        """Keep blocks that nothing else refers to. If the store fails, memory still has them."""
+        with self._lock:
+            self.layout = (self.layout or layout).merged(layout, what)
+            if self.store is None:
+                self.blocks += blocks
+                return
+            self.unsaved += [part for block in blocks for part in _split(block)]
+            self._save(syncs)
+
+    def _save(self, syncs: bool) -> None:
+        assert self.store and self.layout
+        with self.store.transaction(writes=True, syncs=syncs, patience=_PATIENCE) as db:
+            known = len(self.blocks)
+            self._read(db)
+            # Ctrl-C may have come just after the last commit.
+            saved = {_fingerprint(block) for block in self.blocks[known:]}
+            new = [x for x in self.unsaved if not saved or _fingerprint(x) not in saved]
+            if setting(db, "layout") != (layout := json.dumps(self.layout)):
+                put_setting(db, "layout", layout)
+            for number, block in enumerate(new, len(self.blocks)):
+                put_block(db, number, block)
+        self.unsaved = []
+        self.blocks += new
+
+    def start_of(self, run: str) -> int | None:
+        """Return the count of blocks when a run with these options began, if one has."""
+        if self.store is None:
+            return self.starts.get(run)
+        with self.store.transaction() as db:
+            start = setting(db, f"run {run}") or ""
+        return int(start) if start.isdecimal() else None
+
+    def set_start(self, run: str, start: int) -> None:
+        self.starts[run] = start
+        if self.store:
+            with self.store.transaction(writes=True) as db:
+                put_setting(db, f"run {run}", str(start))
+
+    def find(self, keys: list[bytes]) -> Array:
+        """Return a place for each key, for `at`, or -1. A value replaces an earlier failure."""
+        with self._lock:
+            places = self._places
+            for number in range(self._indexed, len(self.blocks)):
+                block = self.blocks[number]
+                for place, key in enumerate(keys_of(block.calls.points), number << _ROW_BITS):
+                    if key not in places or self.blocks[places[key] >> _ROW_BITS].kind == FAILED:
+                        places[key] = place
+                self._indexed = number + 1
+            return np.array([places.get(key, -1) for key in keys], np.int64)
+
+    def at(self, places: Array) -> list[tuple[Array, Block]]:
+        """Return the rows at these places in groups, each after its indices among the places."""
+        order = np.flatnonzero(places >= 0)
+        order = order[np.argsort(places[order], kind="stable")]
+        numbers, firsts = np.unique(places[order] >> _ROW_BITS, return_index=True)
+        found = []
+        for number, indices in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False):
+            block, rows = self.blocks[number], places[indices] & (2**_ROW_BITS - 1)
+            found.append((indices, block._replace(calls=block.calls.rows(rows))))
+        return found
+
+
+def gathered(blocks: Sequence[Block], *kinds: str) -> Calls | None:
+    """Return the rows of the blocks of these kinds, if there are any."""
+    parts = [block.calls for block in blocks if block.kind in kinds]
+    return joined(parts) if parts else None
+
+
+def _split(block: Block) -> list[Block]:
+    count = len(block.calls.points)
+    size = max(_BLOCK_NUMBERS * count // sum(x.size for x in block.calls if x is not None), 1)
+    rows = (slice(first, first + size) for first in range(0, count, size))
+    return [block._replace(calls=block.calls.rows(some)) for some in rows]
+
+
+def _fingerprint(block: Block) -> tuple[str, bytes]:
+    return block.kind, block.calls.points.tobytes()

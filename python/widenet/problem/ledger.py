@@ -1,0 +1,191 @@
+"""A build's calls of its target: looked up if they are stored, and kept as they arrive.
+
+A build is deterministic, so one that begins from the same rows asks for the same points. The store
+notes how many blocks it had when each set of options first began. A later build with those options
+begins from as many, and replays the rest by looking them up. If it then needs a new point while
+stored ones are left over, it has gone another way, and begins again from all of them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arguments import Array
+from ..core.progress import tick
+from .batches import Batch, Pace
+from .calls import Calls, joined, keys_of
+from .failures import Failures
+from .journal import Layout, gathered
+from .samples import Samples, journal_of
+from .store import ADDED, CALLED, FAILED, Block
+from .target import NotFinite, Target
+
+
+@dataclass(frozen=True)
+class LedgerPolicy:
+    # Samples that nobody asked for keep this many numbers, 16 MB, however cheap f is. Past that
+    # they keep those that took this long each, and so grow by at most 1 MB in a second of f's.
+    free_numbers: int = 2**21
+    seconds_a_number: float = 8e-6
+    # Waiting for the disk takes milliseconds, and is worth it for a piece that took this long.
+    syncing_seconds: float = 0.05
+    # Of an exception's message.
+    reason_characters: int = 300
+
+
+POLICY = LedgerPolicy()
+
+
+class Diverged(BaseException):
+    """A replay has left stored points unused."""
+
+
+class Ledger:
+    """The `source` of a target.
+
+    Attributes:
+        run: what calls a batch.
+        arrived: the values of a batch that has not been returned.
+        on_values: is told after each piece.
+    """
+
+    def __init__(self, target: Target, samples: Samples | None, skips: bool) -> None:
+        self._target, self._skips, self._looks_up = target, skips, samples is not None
+        self.samples = Samples() if samples is None else samples
+        self.journal = journal_of(self.samples)
+        self.pace = Pace(target.vectorized, self.journal.store is not None)
+        self.run: Callable[[Batch], None]
+        self.on_values: Callable[[], object] = str
+        self.failures = Failures(target)
+        self.arrived: list[tuple[Array, Calls]] = []
+        self._unused: set[bytes] = set()
+        self._numbers = 0
+
+    @property
+    def layout(self) -> Layout:
+        target = self._target
+        return Layout(len(target.domain), target.value_shape, target.domain.names)
+
+    def inside(self, blocks: list[Block], *kinds: str) -> Calls | None:
+        """Return the distinct rows of these kinds that are in the domain, if there are any."""
+        if (calls := gathered(blocks, *kinds)) is None:
+            return None
+        target, points = self._target, calls.points
+        rows = np.flatnonzero(((points >= target.low) & (points <= target.high)).all(axis=1))
+        if target.domain.where is not None and len(rows):
+            rows = rows[target.domain.where(points[rows])]
+        firsts = dict(zip(keys_of(points[rows])[::-1], rows[::-1].tolist(), strict=True))
+        return calls.rows(np.sort(list(firsts.values()))) if firsts else None
+
+    def begin(self, start: int) -> Calls | None:
+        """Count and return the first `start` blocks' values, and expect to replay the others."""
+        blocks, target = self.journal.blocks, self._target
+        earlier, self.failures, self.arrived = (
+            self.inside(blocks[:start], CALLED, ADDED),
+            Failures(target),
+            [],
+        )
+        target.failures = 0
+        known = set(keys_of(earlier.points)) if earlier else set()
+        if earlier:
+            target.calls += len(earlier.points)
+            self.failures.note_good(earlier)
+        if failed := self.inside(blocks[:start], FAILED):
+            points = failed.points[[key not in known for key in keys_of(failed.points)]]
+            target.calls += len(points)
+            if self._skips:
+                self.failures.note(points)
+        later = self.inside(blocks[start:], CALLED, ADDED)
+        self._unused = set(keys_of(later.points)) - known if later else set()
+        return earlier
+
+    def unused(self) -> Calls | None:
+        """Return the stored values that the replay has not come to."""
+        found = self.journal.at(self.journal.find(sorted(self._unused))) if self._unused else []
+        return joined([block.calls for _, block in found]) if found else None
+
+    def __call__(self, points: Array) -> Calls:
+        calls, is_good = self.tried(points)
+        if calls is not None and is_good.all():
+            return calls
+        return self.failures.filled(points, calls, is_good)
+
+    def tried(self, points: Array) -> tuple[Calls | None, Array]:
+        """Return the rows that have values, if any do, and which of the (n, d) points those are."""
+        tick()
+        self.arrived = []
+        if self._looks_up:
+            self._look_up_or_call(points)
+        else:
+            self._call(points, np.arange(len(points)))
+        arrived, self.arrived = self.arrived, []
+        is_good, calls = np.zeros(len(points), bool), None
+        if arrived:
+            rows, calls = np.concatenate([x for x, _ in arrived]), joined([x for _, x in arrived])
+            is_good[rows] = True
+            if (rows[1:] < rows[:-1]).any():
+                calls = calls.rows(np.argsort(rows))
+            if self._skips:
+                self.failures.note_good(calls)
+        if not is_good.all():
+            self.failures.note(points[~is_good])
+        return calls, is_good
+
+    def _look_up_or_call(self, points: Array) -> None:
+        keys = keys_of(points)
+        is_new = (places := self.journal.find(keys)) < 0
+        for rows, block in self.journal.at(places):
+            if block.kind != FAILED:
+                self.arrived.append((rows, block.calls))
+            else:  # Unless failures are skipped, f may have been mended since.
+                is_new[rows] = not self._skips
+        self._unused.difference_update(keys)
+        self._target.calls += int((~is_new).sum())
+        if not is_new.any():
+            return
+        if self._unused:
+            raise Diverged
+        firsts: dict[bytes, int] = {}
+        repeats = [x for x in np.flatnonzero(is_new).tolist() if firsts.setdefault(keys[x], x) != x]
+        self._call(points, np.array(list(firsts.values())))
+        self._target.calls += len(repeats)
+        for rows, block in self.journal.at(self.journal.find([keys[x] for x in repeats])):
+            if block.kind != FAILED:
+                self.arrived.append((np.array(repeats)[rows], block.calls))
+
+    def _call(self, points: Array, wanted: Array) -> None:
+        """Call f at these rows of the points."""
+        target = self._target
+
+        def keep(rows: Array, calls: Calls, seconds: float) -> None:
+            self.arrived.append((wanted[rows], calls))
+            target.calls += len(rows)
+            numbers = sum(part.size for part in calls if part is not None)
+            self._numbers += numbers
+            is_dear = seconds > POLICY.seconds_a_number * numbers
+            if self._looks_up or is_dear or self._numbers <= POLICY.free_numbers:
+                self._append(Block(CALLED, calls.copy()), seconds)
+            self.on_values()
+
+        def skip(rows: Array, error: BaseException) -> None:
+            target.calls += len(rows)
+            self.failures.latest = error
+            calls = Calls(points[wanted[rows]], np.empty((len(rows), 0)))
+            self._append(Block(FAILED, calls, _reason(error)), self.pace.longest)
+
+        chosen = points if len(wanted) == len(points) else points[wanted]
+        batch = Batch(target, chosen, self.pace, keep, skip if self._skips else None)
+        self.run(batch)
+        if batch.error is not None:
+            raise batch.error
+
+    def _append(self, block: Block, seconds: float) -> None:
+        self.journal.append([block], self.layout, "f", seconds > POLICY.syncing_seconds)
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, NotFinite):
+        return "f returned NaN or an infinity"
+    text = f"{type(error).__name__}: {error}".partition("\n\n")[0][: POLICY.reason_characters]
+    return text.encode(errors="replace").decode()
