@@ -135,6 +135,7 @@ class _Builder:
             try:
                 piece = approximate(f, spans, tol, activation=self._activation, seed=self._seed)
             except ToleranceError as error:  # Its best is one node, and the caller needs the tree.
+                assert error.best is not None
                 piece = error.best
             if piece.network.n_outputs != 1:
                 raise ValueError(f"a node must have one output, not {piece.network.n_outputs}")
