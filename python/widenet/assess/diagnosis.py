@@ -21,6 +21,8 @@ class DiagnosisPolicy:
     roundings: float = 10
     # Rounding is not the cause if it is below this share of the error.
     least_share: float = 0.01
+    # A value below this share of the usual one may stand beside a zero.
+    nearly_zero: float = 1e-6
 
 
 POLICY = DiagnosisPolicy()
@@ -83,3 +85,16 @@ def largest_jump(samples: Sampler, near: Array, aims: Array) -> float:
         x[calmer], y[calmer] = middle[0], value[0]
     there = samples.tolerance.sizes(y * aims).max(axis=0) / samples.sizes[centre]
     return float((np.abs(y[0] - y[1]) / there).max())
+
+
+def nearly_zero(assessment: Assessment, samples: Sampler) -> str:
+    """Advise a floor, if an output that has none fails where it is all but zero."""
+    output = int((assessment.errors / assessment.allowed).argmax())
+    least, sizes = samples.tolerance.least_sizes(len(assessment.errors)), samples.sizes[:, output]
+    row = int(samples.errors(assessment.model.network)[:, output].argmax())
+    if least is None or least[output] != 0 or sizes[row] > POLICY.nearly_zero * np.median(sizes):
+        return ""
+    return (
+        f"f is only {sizes[row]:.3g} there. If it touches zero, give the relative tolerance a "
+        "floor, as in wn.relative(r, floor)."
+    )

@@ -16,6 +16,7 @@ from .climbs import Climbs
 from .estimates import Estimate
 from .features import find_features
 from .probes import landmarks, spread
+from .valleys import search_valleys
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class GridSearch:
         if d >= POLICY.inputs_for_features and samples.count < POLICY.for_features:
             samples.add(self._target.from_unit(spread(POLICY.for_features, d, rng)))
             find_features(samples, math.inf, rng)
+        search_valleys(network, samples, aims, math.inf, rng)
         known = samples.errors(network)
         self._largest = known.max(axis=0)
         worst = np.argsort((known / (self._largest + 1e-300)).max(axis=1))[-POLICY.kept :]

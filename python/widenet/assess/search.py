@@ -15,6 +15,7 @@ from .climbs import Climbs, effort_within, even_steps
 from .estimates import Estimate
 from .features import find_features
 from .probes import bending_layer, into_layers, is_kinked, landmarks, on_unit_cube, suspects
+from .valleys import search_valleys
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ def _one_pass(
         samples.add(target.from_unit(marks))
     if 2**d <= min(POLICY.corner_share * calls, POLICY.most_corners):
         samples.add(target.from_unit((np.arange(2**d)[:, None] >> np.arange(d)) & 1))
+    search_valleys(network, samples, aims, calls, rng)
     if with_features and not should_stop():
         find_features(samples, POLICY.feature_share * calls, rng)
 

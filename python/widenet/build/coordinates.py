@@ -32,6 +32,9 @@ class TrialPolicy:
     gain: float = 2
     # Nor are they needed if the trial is this far within the tolerance without them.
     good_enough: float = 0.1
+    # A fit that is all zeros has a relative error of only 1. So without a logarithm, a trial that
+    # is off by this share may not have begun to follow f, whatever the other's error.
+    lost: float = 0.1
     # With more axes that span decades, they are tried only all together.
     most_single_axes: int = 8
     # An output's sizes must differ by this factor for its logarithm to be tried. Past the second
@@ -45,27 +48,26 @@ POLICY = TrialPolicy()
 
 def choose_coordinates(request: Request) -> Links:
     """Set the target's chart, and return the outputs' links, from the samples so far."""
-    samples, target = request.samples, request.samples.target
+    target = request.samples.target
     # Whoever asks for a piecewise-linear network needs one, unless they ask for logarithms too.
     axes = [] if TRAITS[request.activation].piecewise_linear else possible_logs(target.domain)
-    links, rounding = varied_links(request), POLICY.rounding * float(np.finfo(request.dtype).eps)
-    is_needed = _spans(samples) > request.aims() / rounding
-    is_open = ~links.are(Link.IDENTITY) & ~is_needed
-    if not axes and not is_open.any():
-        return links
+    options, is_varied = _link_options(request)
+    if not axes and len(options) == 1:
+        return options[0]
 
     def chart_for(axes: list[int]) -> Chart:
         return Chart(target.domain, [*target.domain.log, *axes])
 
     def best_for(axes: list[int]) -> tuple[float, list[int], Links]:
-        """Return the error with these log axes and the links that suit them."""
-        errors = _trial_errors(request, chart_for(axes), links.only(is_needed))
-        kept = is_needed
-        if is_open.any():
-            in_logs = _trial_errors(request, chart_for(axes), links)
-            kept = is_needed | (is_open & (in_logs < errors) & (errors > POLICY.good_enough))
-            errors = np.where(kept, in_logs, errors)
-        return float(errors.max()), axes, links.only(kept)
+        """Return the error with these log axes, and the links that suit them."""
+        links, errors = options[0], _trial_errors(request, chart_for(axes), options[0])
+        is_lost = links.are(Link.IDENTITY) & is_varied & (errors * request.aims() > POLICY.lost)
+        errors[is_lost] = np.inf
+        for other in options[1:]:
+            theirs = _trial_errors(request, chart_for(axes), other)
+            is_better = (theirs <= errors) & (errors > POLICY.good_enough)
+            links, errors = other.mixed(is_better, links), np.where(is_better, theirs, errors)
+        return float(errors.max()), axes, links
 
     best = plain = best_for([])
     if axes and plain[0] > POLICY.good_enough:
@@ -92,6 +94,19 @@ def varied_links(request: Request) -> Links:
     return Links.logarithmic(samples.values, least).only(_spans(samples) > POLICY.least_span)
 
 
+def _link_options(request: Request) -> tuple[list[Links], Array]:
+    """Return the links to try, the plainest first, and which outputs have a choice."""
+    samples, links = request.samples, varied_links(request)
+    is_varied = ~links.are(Link.IDENTITY)
+    if (floors := samples.tolerance.floor) is None:
+        return [links], is_varied
+    rounding = POLICY.rounding * float(np.finfo(request.dtype).eps)
+    is_needed = _spans(samples) > request.aims() / rounding
+    options = [links.only(is_needed), links] if (is_varied & ~is_needed).any() else [links]
+    unshifted = links.unshifted(samples.values, np.full(len(is_varied), floors))
+    return options + [unshifted] * bool((unshifted.shift != links.shift).any()), is_varied
+
+
 def still_covering(links: Links, samples: Sampler) -> Links:
     """Return the links, or others if new samples lie where their logarithms are not defined."""
     least = samples.tolerance.least_sizes(len(links.kinds))
@@ -104,7 +119,7 @@ def readout_targets(request: Request, links: Links, rows: Array) -> tuple[Array,
     """Return the (n, m) readouts for some samples, and the error that each is allowed."""
     values = request.samples.values[rows]
     sizes = request.samples.tolerance.sizes(values)
-    return links.forward(values), request.aims() * (sizes / np.abs(links.slopes(values)))
+    return links.forward(values), links.leeway(values, request.aims() * sizes)
 
 
 def _trial_errors(request: Request, chart: Chart, links: Links) -> Array:

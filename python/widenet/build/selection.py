@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from ..assess import margins
 from ..assess.assess import Assessment, Reason, assess, resolution, updated
-from ..assess.diagnosis import conclude, is_held_back_by_rounding, largest_jump, too_few_digits
+from ..assess.diagnosis import (
+    conclude,
+    is_held_back_by_rounding,
+    largest_jump,
+    nearly_zero,
+    too_few_digits,
+)
 from ..assess.measurement import CallBudget, Measurement
 from ..core.arguments import Array
 from ..core.network import Network
@@ -138,7 +144,9 @@ class ModelSelection:
         spent = [f"max_width={spent_width} neurons"] if spent_width else []
         if self.budget.spare < POLICY.spent_calls * samples.max_calls:
             spent.append(f"max_calls={samples.max_calls:.0f}")
-        if is_held_back_by_rounding(assessment, samples):
+        if advice := nearly_zero(assessment, samples):
+            why = advice
+        elif is_held_back_by_rounding(assessment, samples):
             why = too_few_digits(self._request.dtype)
         elif self.jumps_near(assessment.worst) or self._jump > POLICY.blamed_jump:
             why = (

@@ -1,7 +1,7 @@
 """The layers around a hidden layer: logarithms of inputs before it, and exponentials after."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from ..core.arguments import Array, first_unfit
 from ..core.layers import Dense
 from ..core.network import Network
 from ..problem.chart import Chart
+
+_TINY = float(np.finfo(float).tiny)
 
 
 class Link(enum.Enum):
@@ -24,11 +26,16 @@ class Link(enum.Enum):
 
 @dataclass(frozen=True)
 class Links:
-    """A `Link` for each output, with its (m,) constants."""
+    """A `Link` for each output, with its (m,) constants.
+
+    Attributes:
+        negligible: a logarithm with no shift takes values this far past zero as all but zero.
+    """
 
     kinds: tuple[Link, ...]
     sign: Array
     shift: Array
+    negligible: Array | float = 0.0
 
     @classmethod
     def identity(cls, outputs: int) -> Self:
@@ -50,20 +57,38 @@ class Links:
 
     def only(self, kept: Array) -> Self:
         """Return these links on the outputs that are `kept`, and the identity on the rest."""
-        kinds = (k if x else Link.IDENTITY for k, x in zip(self.kinds, kept, strict=True))
-        return type(self)(tuple(kinds), np.where(kept, self.sign, 1), np.where(kept, self.shift, 0))
+        return self.mixed(kept, self.identity(len(kept)))
+
+    def mixed(self, kept: Array, other: "Links") -> Self:
+        """Return these links on the outputs that are `kept`, and the other's on the rest."""
+        kinds, *constants = (
+            np.where(kept, ours, theirs)
+            for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)
+        )
+        return type(self)(tuple(kinds), *constants)
+
+    def unshifted(self, values: Array, floors: Array) -> Self:
+        """Return these links with no shift, wherever the (m,) floors cover any wrong sign.
+
+        A tail such as a Gaussian's then stays smooth, where a shift would bend it to a plateau.
+        """
+        can = self.are(Link.LOG) & (self.sign * values > -floors / 2).all(axis=0)
+        return replace(
+            self, shift=np.where(can, 0, self.shift), negligible=np.where(can, floors, 0)
+        )
 
     def are(self, kind: Link) -> Array:
         return np.array([k is kind for k in self.kinds])
 
     def covers(self, values: Array) -> bool:
         """Return whether `forward` is defined, with room to spare, at all of the (n, m) values."""
-        return bool((self.sign * values > -self.shift / 2)[:, self.are(Link.LOG)].all())
+        lowest = -(self.shift + self.negligible) / 2
+        return bool((self.sign * values > lowest)[:, self.are(Link.LOG)].all())
 
     def forward(self, values: Array) -> Array:
         """Return the (n, m) readouts z that give some values y."""
         z, logs, both = values.copy(), self.are(Link.LOG), self.are(Link.ASINH)
-        z[:, logs] = np.log((self.sign * values + self.shift)[:, logs])
+        z[:, logs] = np.log(np.maximum((self.sign * values + self.shift)[:, logs], _TINY))
         z[:, both] = np.arcsinh(values[:, both] / self.shift[both])
         return z
 
@@ -78,6 +103,12 @@ class Links:
         """Return the (n, m) derivatives of y by z."""
         slopes = np.where(self.are(Link.LOG), values + self.sign * self.shift, 1)
         return np.where(self.are(Link.ASINH), np.hypot(values, self.shift), slopes)
+
+    def leeway(self, values: Array, errors: Array) -> Array:
+        """Return the (n, m) changes in z that move some values by `errors`, away from zero."""
+        with np.errstate(over="ignore"):
+            shares = errors / np.maximum(np.abs(self.slopes(values)), _TINY)
+        return np.where(self.are(Link.LOG), np.log1p(np.minimum(shares, 1 / _TINY)), shares)
 
     def layers(self, readout: Array) -> list[tuple[Array, Array, Any]]:
         """Return the weight, bias and activation of the layers for a (1 + H, m) readout."""

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...assess.probes import far_along, suspects
+from ...assess.valleys import probe_valleys
 from ...core.arguments import Array
 from ...core.network import Network
 from ...core.progress import progress_line
@@ -66,7 +67,7 @@ class Growth:
         self._sobol = qmc.Sobol(d, seed=rng)
         self._spare = np.empty((0, d))
         self._rows, self._importance = np.empty(0, np.intp), np.empty(0)
-        self._spread_rows = 0
+        self._spread_rows, self._is_confined = 0, False
         self._frame = Frame.around(samples.target)
         first = max(ROWS.first, ROWS.first_per_input * d)
         self._add_spread_rows(int(min(first, ROWS.first_share * samples.max_calls)))
@@ -172,9 +173,21 @@ class Growth:
         unit = 0.5 - 0.5 * np.cos(np.pi * unit)  # Fits are worst at the edges: Chebyshev's density.
         if self._frame.basis is not None:
             unit[::2] = far_along(self._frame.basis, unit[::2], self._rng)
+        if self._is_confined:
+            near = int(ROWS.confined_share * count)
+            unit[:near] = self._near_hard_rows(near)
         self._add_rows(samples.count + np.arange(count))
         samples.probe(unit, self._rng)
         self._spread_rows += count
+
+    def _near_hard_rows(self, count: int) -> Array:
+        """Return points of the unit cube around the rows that hold most of the loss."""
+        rng, odds = self._rng, np.square(self._errors()[self._rows]) * self._importance + 1e-300
+        rows = rng.choice(self._rows, count, p=odds / odds.sum())
+        centres = self._samples.target.to_unit(self._samples.points[rows])
+        distances = 10 ** -rng.uniform(*ROWS.confined_decades, (count, 1))
+        near: Array = np.clip(centres + distances * rng.normal(size=centres.shape), 0, 1)
+        return near
 
     def _load_rows(self) -> None:
         samples, frame = self._samples, self._frame
@@ -225,14 +238,19 @@ class Growth:
     def _probe(self, count: float) -> None:
         if count >= 1:
             self._request.interim.offer(network := self._network())
+            probe_valleys(network, self._samples, ROWS.in_valleys * count, self._rng)
             unit = suspects(network, self._samples.target, int(count), self._rng)
             self._samples.probe(unit, self._rng)
 
     def _test(self) -> Array:
         """Return the errors on all samples, after adding new ones."""
         wanted = max(ROWS.tested * len(self._rows), ROWS.fewest_tested)
+        known = self._samples.count
         self._probe(min(wanted, ROWS.test_share * self._selection.budget.spare))
-        return self._errors()
+        errors = self._errors()
+        if self._samples.count > known and self._samples.target.dimension in ROWS.confined_inputs:
+            self._is_confined |= errors.max() > ROWS.confined * np.median(errors[known:])
+        return errors
 
     def _promote_worst(self) -> None:
         """Lean the fit towards its largest errors, among its own rows and the other samples."""
@@ -273,7 +291,10 @@ class Growth:
             candidates = int(np.clip(STEPS.candidates_each * count, *STEPS.candidates))
             links, at_faces = self._frame.links, int(STEPS.at_faces * candidates)
             fit.grow(*propose(fit, candidates, links, self._rng, at_faces), count)
-        fit.prune(int(STEPS.pruned * width), STEPS.pruning_loss * fit.loss)
+        if self._is_confined and self._fitted_error() > STEPS.far_if_confined:
+            fit.prune(int(STEPS.pruned_if_confined * width), STEPS.loss_if_confined * fit.loss)
+        else:
+            fit.prune(int(STEPS.pruned * width), STEPS.pruning_loss * fit.loss)
 
     def _prune(self) -> None:
         """Drop neurons for as long as refining the rest repairs the loss, within a work limit."""

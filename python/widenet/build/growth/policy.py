@@ -26,11 +26,20 @@ class RowPolicy:
     tested: float = 1 / 2
     fewest_tested: int = 200
     test_share: float = 1 / 8
+    # With a relative tolerance, this share more go to where it is tightest.
+    in_valleys: float = 1 / 8
     # Errors this many times those on the rows mean that the rows are too few. They then grow by a
     # share, up to a number.
     overfitted: float = 3
     more: float = 1 / 5
     most_more: int = 5000
+    # The error is confined to a small place if its largest is this many times its median. A share
+    # of the new rows then go there, at distances in these decades. With one input the promoted rows
+    # suffice, and with many, rows that near each other say little that is new.
+    confined: float = 30
+    confined_share: float = 0.6
+    confined_decades: tuple[float, float] = 1, 2.7
+    confined_inputs: tuple[int, ...] = 2, 3
     # Lawson's iteration: a row's importance is multiplied by its error. Old importance fades by a
     # power, and limits on the factor and the result keep a few rows from taking over.
     fading: float = 0.8
@@ -82,6 +91,11 @@ class StepPolicy:
     # may cost in an ordinary round.
     pruned: float = 1 / 8
     pruning_loss: float = 0.01
+    # A confined error needs more steps rather than more neurons, so far more are dropped, while
+    # it is far from the tolerance.
+    far_if_confined: float = 3
+    pruned_if_confined: float = 0.35
+    loss_if_confined: float = 0.1
     # The last pruning gets a share of the work so far and a little more, up to a limit. It is
     # skipped after a long fit, where one round would pass that limit.
     pruning_share: float = 0.3
