@@ -85,6 +85,9 @@ class Claim:
         """Either "max", over the domain, or "rms", over new rows like those that were fitted."""
         return "rms" if self.domain is None else "max"
 
+    def __deepcopy__(self, memo: object) -> "Claim":
+        return self  # Its state would leave out a `where` that is no formula.
+
     def __getstate__(self) -> Header:
         return {"version": VERSION, "claim": claim_header(self)}
 
