@@ -7,6 +7,14 @@ namespace {
 
 using Doubles = Contiguous<double>;
 using Pairs = std::vector<std::pair<double, double>>;
+using Steps = std::vector<std::tuple<std::string, std::vector<Index>, double>>;
+
+std::vector<Step> to_program(const Steps& steps) {
+  std::vector<Step> program;
+  for (const auto& [operation, operands, value] : steps)
+    program.push_back({operation, operands, value});
+  return program;
+}
 
 std::vector<Interval> to_box(const Pairs& pairs) {
   std::vector<Interval> box;
@@ -73,14 +81,9 @@ void register_inclusions(py::module_& module) {
     return towers_inclusion(grid_table(nodes, values), steepness);
   });
   module.def("formula_inclusion",
-             [](Index inputs,
-                const std::vector<std::tuple<std::string, std::vector<Index>, double>>& steps,
-                const std::vector<Index>& results,
+             [](Index inputs, const Steps& steps, const std::vector<Index>& results,
                 const std::vector<std::shared_ptr<InclusionFunction>>& networks) {
-               std::vector<Step> program;
-               for (const auto& [operation, operands, value] : steps)
-                 program.push_back({operation, operands, value});
-               return formula_inclusion(inputs, program, results, networks);
+               return formula_inclusion(inputs, to_program(steps), results, networks);
              });
 }
 
@@ -88,12 +91,19 @@ void register_inclusions(py::module_& module) {
 
 void register_verify(py::module_& module) {
   register_inclusions(module);
+  py::classh<Region>(module, "Region")
+      .def(py::init([](std::shared_ptr<InclusionFunction> margins, const Steps& logic) {
+        return Region(margins, to_program(logic));
+      }));
   py::classh<BranchAndBound>(module, "BranchAndBound")
       .def(py::init([](std::shared_ptr<Evaluator> evaluator,
                        std::shared_ptr<InclusionFunction> network,
                        std::shared_ptr<InclusionFunction> formula, const Pairs& domain,
-                       const std::vector<double>& tolerances, int order) {
-        const Problem problem{evaluator, network, formula, to_box(domain), tolerances, order};
+                       std::shared_ptr<Region> region, const std::vector<Index>& log_axes,
+                       const std::vector<double>& tolerances,
+                       const std::vector<double>& least_sizes, int order) {
+        const Problem problem{evaluator, network,    formula,     to_box(domain), region,
+                              log_axes,  tolerances, least_sizes, order};
         return result_without_gil([&] { return std::make_unique<BranchAndBound>(problem); });
       }))
       .def("sample",
@@ -118,8 +128,9 @@ void register_verify(py::module_& module) {
       .def_property_readonly("most_urgent_point", &BranchAndBound::most_urgent_point)
       .def_property_readonly("obstacle",
                              [](const BranchAndBound& self) {
-                               constexpr const char* names[] = {"", "undefined", "rounding",
-                                                                "resolution"};
+                               constexpr const char* names[] = {
+                                   "",     "undefined", "rounding",  "resolution",
+                                   "zero", "edge",      "membership"};
                                return names[static_cast<int>(self.obstacle)];
                              })
       .def_readonly("obstacle_point", &BranchAndBound::obstacle_point)

@@ -28,9 +28,17 @@ const Problem& checked(const Problem& p) {
   const auto is_side = [](const Interval& s) {
     return s.lo <= s.hi && s.lo < kInfinity && s.hi > -kInfinity;
   };
+  const auto is_positive = [&](Index axis) {
+    return axis >= 0 && axis < std::ssize(p.domain) && p.domain[axis].lo > 0;
+  };
   if (!fits(p.network) || !fits(p.evaluator) || (p.formula && !fits(p.formula)) ||
       std::ssize(p.tolerances) != (p.formula ? p.network->outputs : 0) || p.network->outputs < 1 ||
       !std::ranges::all_of(p.domain, is_side) ||
+      (p.region && p.region->inputs() != std::ssize(p.domain)) ||
+      (!p.least_sizes.empty() && p.least_sizes.size() != p.tolerances.size()) ||
+      std::ranges::any_of(
+          p.least_sizes, [](double s) { return s < 0 || s == kInfinity; }) ||
+      !std::ranges::all_of(p.log_axes, is_positive) ||
       !std::ranges::all_of(p.tolerances, [](double t) { return t > 0 && t < kInfinity; })) {
     throw std::invalid_argument("the network, formula, domain and tolerances do not fit together");
   }
@@ -43,12 +51,13 @@ BranchAndBound::BranchAndBound(Problem problem)
     : problem_(checked(problem)),
       d_(std::ssize(problem_.domain)),
       m_(problem_.network->outputs),
-      monomials_(d_, problem_.order),
+      measures_(problem_.measures()),
+      monomials_(std::ssize(problem_.free_axes()), problem_.order),
       constants_(d_, 0),
-      settled_(m_, kEmpty),
+      settled_(measures_, kEmpty),
       reached_(m_, kEmpty) {
   root_.sides_and_bounds = problem_.domain;
-  root_.sides_and_bounds.resize(d_ + m_, Interval::whole());
+  root_.sides_and_bounds.resize(d_ + measures_, Interval::whole());
   std::vector<Leaf> leaves{root_};
   inspect(leaves);
 }
@@ -79,11 +88,33 @@ double BranchAndBound::urgency_of(Index output, const Interval& bounds) const {
 double BranchAndBound::urgency_of(const Leaf& leaf) const {
   double most = leaf.defined ? 0 : kInfinity;
   for (Index o = 0; o < m_; ++o)
-    most = std::max(most, urgency_of(o, leaf.sides_and_bounds[d_ + o]));
+    most = std::max(most, urgency_of(o, leaf.sides_and_bounds[d_ + problem_.goal(o)]));
   return most;
 }
 
-void BranchAndBound::sample(const std::vector<double>& points) {
+void BranchAndBound::keep_inside(std::vector<double>& points) {
+  if (!problem_.region) return;
+  const Index n = std::ssize(points) / d_;
+  std::vector<char> inside(n);
+  parallel_for(n, threads(), [&](Index p, int thread) {
+    inside[p] = inspector(thread).placement_at(&points[p * d_]).inside();
+  });
+  std::size_t kept = 0;
+  for (Index i = 0; i < n * d_; ++i) {
+    if (inside[i / d_]) points[kept++] = points[i];
+  }
+  points.resize(kept);
+}
+
+double BranchAndBound::least_error(Index output, double value, const Interval& wanted) const {
+  const double error = (value - wanted).mignitude();
+  if (!problem_.is_relative(output) || error == 0) return error;
+  const double size = std::max(wanted.magnitude(), problem_.least_sizes[output]);
+  return size == 0 ? kInfinity : (error / Interval(size, std::nextafter(size, kInfinity))).lo;
+}
+
+void BranchAndBound::sample(std::vector<double> points) {
+  keep_inside(points);
   const Index n = std::ssize(points) / d_;
   std::vector<double> values(n * m_);
   with_type(problem_.evaluator->dtype, [&]<class T>(T) {
@@ -106,7 +137,7 @@ void BranchAndBound::sample(const std::vector<double>& points) {
       if (!wanted[o].defined || !std::isfinite(value)) {
         errors[p] = -1;
       } else {
-        errors[p] = std::max(errors[p], urgency_of(o, (value - wanted[o].range).mignitude()));
+        errors[p] = std::max(errors[p], urgency_of(o, least_error(o, value, wanted[o].range)));
       }
     }
   });
@@ -129,14 +160,21 @@ void BranchAndBound::block(Obstacle kind, const double* point) {
 
 // No box around a point has tighter bounds than the point alone.
 void BranchAndBound::check_point(const double* point) {
-  const auto models = inspector(0).difference_at(point);
+  // A point at which the region is undefined can never be left out.
+  const Placement placement = inspector(0).placement_at(point);
+  const bool inside = placement.inside();
+  if (!inside && placement.defined()) return;
+  const auto models = inspector(0).measures_at(point);
   for (Index o = 0; o < m_; ++o) {
+    const TaylorModel& goal = models[problem_.goal(o)];
     if (!proving()) {
-      reached_[o] = hull(reached_[o], models[o].range);
-    } else if (!models[o].defined) {
-      block(Obstacle::undefined, point);
-    } else if (urgency_of(o, models[o].range) > 1) {
-      block(Obstacle::rounding, point);
+      reached_[o] = hull(reached_[o], goal.range);
+    } else if (!goal.defined || urgency_of(o, goal.range) > 1) {
+      block(!inside              ? Obstacle::membership
+            : !models[o].defined ? Obstacle::undefined
+            : !goal.defined      ? Obstacle::zero
+                                 : Obstacle::rounding,
+            point);
     }
   }
 }
@@ -159,6 +197,7 @@ void BranchAndBound::inspect(std::vector<Leaf>& leaves) {
 }
 
 void BranchAndBound::file(Leaf leaf) {
+  if (leaf.outside) return;
   leaf.urgency = urgency_of(leaf);
   const double enough =
       proving() && inspected < kLongSearch ? std::min(kTightEnough * seen, 1.0) : 1;
@@ -167,15 +206,20 @@ void BranchAndBound::file(Leaf leaf) {
     return static_cast<void>(std::ranges::push_heap(open_, less_urgent));
   }
   const bool stuck = leaf.urgency > 1;
-  for (Index o = 0; o < m_; ++o) {
-    const Interval& bounds = leaf.sides_and_bounds[d_ + o];
-    settled_[o] = hull(settled_[o], leaf.defined ? bounds : Interval::whole());
-    if (stuck) reached_[o] = hull(reached_[o], bounds);
+  for (Index k = 0; k < measures_; ++k) {
+    const Interval& bounds = leaf.sides_and_bounds[d_ + k];
+    settled_[k] = hull(settled_[k], leaf.defined ? bounds : Interval::whole());
+    if (stuck && !proving()) reached_[k] = hull(reached_[k], bounds);
   }
-  if (stuck && proving()) {
-    const bool infinite = leaf.urgency == kInfinity;
-    block(infinite ? Obstacle::undefined : Obstacle::resolution, centre(leaf).data());
-  }
+  if (stuck && proving()) block(why_stuck(leaf), centre(leaf).data());
+}
+
+BranchAndBound::Obstacle BranchAndBound::why_stuck(const Leaf& leaf) const {
+  if (leaf.urgency < kInfinity) return Obstacle::resolution;
+  const auto differences = std::span(leaf.sides_and_bounds).subspan(d_, m_);
+  if (leaf.defined && measures_ > m_ && std::ranges::all_of(differences, &Interval::is_bounded))
+    return Obstacle::zero;
+  return leaf.straddles ? Obstacle::edge : Obstacle::undefined;
 }
 
 void BranchAndBound::advance(Index boxes, double enough) {
@@ -241,8 +285,8 @@ std::vector<double> BranchAndBound::most_urgent_point() const {
 std::vector<Interval> BranchAndBound::bounds() const {
   std::vector<Interval> result = settled_;
   for (const Leaf& leaf : open_) {
-    for (Index o = 0; o < m_; ++o) {
-      result[o] = hull(result[o], leaf.defined ? leaf.sides_and_bounds[d_ + o] : Interval::whole());
+    for (Index k = 0; k < measures_; ++k) {
+      result[k] = hull(result[k], leaf.defined ? leaf.sides_and_bounds[d_ + k] : Interval::whole());
     }
   }
   return result;

@@ -50,10 +50,11 @@ class GridInclusion : public InclusionFunction {
     const auto factors = rough ? std::span<TaylorModel>() : factors_for(algebra, cell);
     const auto differences = algebra.allocate<Interval>(std::ssize(factors));
 
+    const double* const by_axis = algebra.cause_among(x, cause);
     const auto results = algebra.allocate<TaylorModel>(outputs);
     for (Index o = 0; o < outputs; ++o) {
       const Interval samples = extremes(cell, 0, corner + o);
-      TaylorModel sum = algebra.loose(rough_range(cell, samples), defined, cause.data());
+      TaylorModel sum = algebra.loose(rough_range(cell, samples), defined, by_axis);
       if (!rough) {
         find_differences(cell, corner + o, differences);
         sum = algebra.constant(differences[0]);
@@ -256,7 +257,7 @@ class Towers final : public GridInclusion {
       for (std::size_t k = 0; k < cell.paired.size(); ++k) {
         if (subset >> k & 1) cause[cell.paired[k]] = shortfalls[1 << k].hi - shortfalls[1 << k].lo;
       }
-      factors[subset] = algebra.loose(gate + rounding, true, cause.data());
+      factors[subset] = algebra.loose(gate + rounding, true, algebra.cause_among(cell.x, cause));
     }
     return factors;
   }

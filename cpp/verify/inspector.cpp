@@ -5,6 +5,10 @@ namespace {
 
 // An unbounded side is cut no further out than this, and a bounded one into no smaller a share.
 constexpr double kFurthestCut = 1e20, kSmallestShare = 0x1p-110;
+// A side of a log axis is cut in the middle of its logarithms while its ends are this far apart.
+constexpr double kWideRatio = 2;
+// On the boundary, one cut in this many serves the region, whose axes the error may not involve.
+constexpr int kRegionsTurn = 4;
 
 // The number with the fewest binary digits near the middle, since formulas bend at 0, 1 or 1/2.
 double simplest_near_middle(const Interval& side) {
@@ -17,7 +21,43 @@ double simplest_near_middle(const Interval& side) {
   }
 }
 
+// The larger of the formula's magnitude and `least`.
+TaylorModel size_of(TaylorAlgebra& algebra, TaylorModel wanted, double least) {
+  wanted.range = algebra.tight_range(wanted);
+  static const Function& abs = function_named("abs");
+  const TaylorModel size = wanted.range.lo >= 0   ? wanted
+                           : wanted.range.hi <= 0 ? algebra.negate(wanted)
+                                                  : algebra.apply(abs, wanted);
+  return size.range.lo >= least ? size : algebra.maximum(size, algebra.constant(least));
+}
+
+// Moves a point of [-1, 1]^d towards the corner where `g` is highest, until it should be positive.
+void satisfy(const TaylorModel& g, std::span<double> place) {
+  if (g.degree == 0) return;
+  double value = g.terms[0], slopes = 0;
+  for (std::size_t i = 0; i < place.size(); ++i) {
+    value += g.terms[1 + i] * place[i];
+    slopes += std::abs(g.terms[1 + i]);
+  }
+  const double wanted = g.swing - slopes + g.remainder + 1e-3 * slopes;
+  if (!(value < wanted)) return;
+  const double top = g.terms[0] + slopes;
+  const double share = top > wanted ? (wanted - value) / (top - value) : 1;
+  for (std::size_t i = 0; i < place.size(); ++i) {
+    if (g.terms[1 + i] != 0) place[i] += share * (std::copysign(1.0, g.terms[1 + i]) - place[i]);
+  }
+}
+
 }  // namespace
+
+std::vector<Index> Problem::free_axes() const {
+  std::vector<Index> axes;
+  for (Index i = 0; i < std::ssize(domain); ++i) {
+    if (domain[i].lo < domain[i].hi) axes.push_back(i);
+  }
+  if (axes.empty() && !domain.empty()) axes.push_back(0);
+  return axes;
+}
 
 Leaf Leaf::half(bool above) const {
   Leaf result = *this;
@@ -28,79 +68,145 @@ Leaf Leaf::half(bool above) const {
   return result;
 }
 
-std::span<TaylorModel> Inspector::difference(TaylorAlgebra& algebra,
-                                             std::span<const Interval> box) const {
-  const auto x = algebra.start(box);
+Inspector::Inspector(const Problem& problem, const Monomials& monomials, const Monomials& constants)
+    : problem_(problem),
+      free_axes_(problem.free_axes()),
+      boxes_(monomials),
+      points_(constants),
+      scores_(free_axes_.size()),
+      place_(free_axes_.size()) {}
+
+std::span<TaylorModel> Inspector::coordinates(std::span<const Interval> box) {
+  sides_.clear();
+  for (const Index axis : free_axes_) sides_.push_back(box[axis]);
+  const auto variables = boxes_.start(sides_);
+  if (variables.size() == box.size()) return variables;
+  const auto x = boxes_.allocate<TaylorModel>(std::ssize(box));
+  for (std::size_t i = 0; i < box.size(); ++i) x[i] = boxes_.constant(box[i]);
+  for (std::size_t k = 0; k < variables.size(); ++k) x[free_axes_[k]] = variables[k];
+  return x;
+}
+
+std::span<TaylorModel> Inspector::coordinates(const double* point) {
+  sides_.assign(point, point + problem_.domain.size());
+  return points_.start(sides_);
+}
+
+// The quotient is modelled too, since a box's least size can be far below its size at the worst
+// difference.
+std::span<TaylorModel> Inspector::measures(TaylorAlgebra& algebra,
+                                           std::span<const TaylorModel> x) const {
   const auto values = problem_.network->enclose(algebra, x);
   if (!problem_.formula) return values;
   const auto wanted = problem_.formula->enclose(algebra, x);
-  for (std::size_t o = 0; o < values.size(); ++o)
-    values[o] = algebra.subtract(values[o], wanted[o]);
-  return values;
+  const auto result = algebra.allocate<TaylorModel>(problem_.measures());
+  for (Index o = 0; o < std::ssize(values); ++o) {
+    TaylorModel& goal = result[problem_.goal(o)];
+    goal = result[o] = algebra.subtract(values[o], wanted[o]);
+    if (!problem_.is_relative(o) || !goal.defined) continue;
+    goal.range = algebra.tight_range(goal);
+    goal = algebra.divide(goal, size_of(algebra, wanted[o], problem_.least_sizes[o]));
+  }
+  return result;
 }
 
-std::span<const Interval> Inspector::as_box(const double* point) {
-  point_.assign(point, point + problem_.domain.size());
-  return point_;
+Placement Inspector::placement(TaylorAlgebra& algebra, std::span<const TaylorModel> x) const {
+  return problem_.region ? problem_.region->place(algebra, x) : Placement{};
 }
 
 std::span<TaylorModel> Inspector::formula_at(const double* point) {
-  return problem_.formula->enclose(points_, points_.start(as_box(point)));
+  return problem_.formula->enclose(points_, coordinates(point));
 }
 
-std::span<TaylorModel> Inspector::difference_at(const double* point) {
-  return difference(points_, as_box(point));
+std::span<TaylorModel> Inspector::measures_at(const double* point) {
+  return measures(points_, coordinates(point));
 }
 
-// This is tighter than the model's own range, since even monomials have only one sign.
-Interval Inspector::polynomial_range(const TaylorModel& model) const {
-  const Monomials& monomials = boxes_.monomials;
-  double below = model.remainder, above = model.remainder;
-  for (Index m = 1; m < monomials.up_to(model.degree); ++m) {
-    const double term = model.terms[m];
-    above += monomials.is_even[m] ? std::max(term, 0.0) : std::abs(term);
-    below += monomials.is_even[m] ? std::max(-term, 0.0) : std::abs(term);
-  }
-  return meet(model.range, model.terms[0] + Interval(-inflate(below), inflate(above)));
+Placement Inspector::placement_at(const double* point) {
+  return placement(points_, coordinates(point));
 }
 
 void Inspector::inspect(Leaf& leaf, const Urgency& urgency, double* point) {
   const std::size_t d = problem_.domain.size();
-  const auto box = std::span(leaf.sides_and_bounds).first(d);
   const auto bounds = std::span(leaf.sides_and_bounds).subspan(d);
-  const auto models = difference(boxes_, box);
-  std::size_t worst = 0;
+  const auto x = coordinates(std::span(leaf.sides_and_bounds).first(d));
+  const Placement where = placement(boxes_, x);
   leaf.urgency = -1;
   leaf.defined = leaf.inspected = true;
-  for (std::size_t o = 0; o < models.size(); ++o) {
-    const bool blocks_proof = !models[o].defined && !problem_.tolerances.empty();
-    if (!blocks_proof) bounds[o] = meet(bounds[o], polynomial_range(models[o]));
-    const double need = blocks_proof ? kInfinity : urgency(static_cast<Index>(o), bounds[o]);
-    leaf.defined &= !blocks_proof;
-    if (need > leaf.urgency) leaf.urgency = need, worst = o;
-  }
-  const TaylorModel& model = models[worst];
-  choose_cut(leaf, model);
+  leaf.outside = where.outside;
+  leaf.straddles = !where.undecided.empty();
+  if (leaf.outside) return;
 
-  // Centres find peaks inside the domain, and the corners that the slope points to find the rest.
-  const auto output = static_cast<Index>(worst);
-  const double middle = bounds[worst].middle();
-  const bool upward = urgency(output, {middle, std::max(middle, bounds[worst].hi)}) >=
-                      urgency(output, {std::min(middle, bounds[worst].lo), middle});
-  for (std::size_t i = 0; i < d; ++i) {
-    const double slope = model.degree > 0 ? model.terms[1 + i] : 0;
-    point[i] = std::clamp(box[i].middle(), box[i].lo, box[i].hi);
-    if (leaf.depth % 2 == 1 && slope != 0) point[i] = (slope > 0) == upward ? box[i].hi : box[i].lo;
-    if (leaf.depth % 4 == 3 && model.degree == 0 && box[i].is_bounded()) {
-      point[i] = leaf.depth % 8 == 3 ? box[i].lo : box[i].hi;
-    }
+  const auto models = measures(boxes_, x);
+  const bool proving = !problem_.tolerances.empty();
+  for (std::size_t k = 0; k < models.size(); ++k) {
+    if (proving && !models[k].defined) continue;
+    bounds[k] = tightened(bounds[k], constrained_range(boxes_, models[k], where.constraints));
   }
+  Index output = 0;
+  for (Index o = 0; o < problem_.network->outputs; ++o) {
+    const bool blocks_proof = proving && !models[o].defined;
+    const double need = blocks_proof ? kInfinity : urgency(o, bounds[problem_.goal(o)]);
+    leaf.defined &= !blocks_proof;
+    if (need > leaf.urgency) leaf.urgency = need, output = o;
+  }
+  const auto worst = models.subspan(problem_.goal(output), 1);
+  const bool regions_turn = leaf.straddles && leaf.depth % kRegionsTurn == kRegionsTurn - 1;
+  if (!choose_cut(leaf, regions_turn ? where.undecided : worst) && leaf.straddles)
+    choose_cut(leaf, regions_turn ? worst : where.undecided);
+
+  const Interval& range = bounds[problem_.goal(output)];
+  const double middle = range.middle();
+  const bool upward = urgency(output, {middle, std::max(middle, range.hi)}) >=
+                      urgency(output, {std::min(middle, range.lo), middle});
+  choose_point(leaf, worst[0], upward, where.constraints, point);
+}
+
+// Centres find peaks inside the domain, and the corners that the slope points to find the rest.
+void Inspector::choose_point(const Leaf& leaf, const TaylorModel& worst, bool upward,
+                             std::span<const TaylorModel> constraints, double* point) {
+  const auto& box = leaf.sides_and_bounds;
+  for (std::size_t k = 0; k < place_.size(); ++k) {
+    const double slope = worst.degree > 0 ? worst.terms[1 + k] : 0;
+    place_[k] = leaf.depth % 2 == 0 || slope == 0 ? 0 : (slope > 0) == upward ? 1 : -1;
+    if (leaf.depth % 4 == 3 && worst.degree == 0) place_[k] = leaf.depth % 8 == 3 ? -1 : 1;
+  }
+  for (const TaylorModel& g : constraints) satisfy(g, place_);
+  for (std::size_t i = 0; i < problem_.domain.size(); ++i)
+    point[i] = std::clamp(box[i].middle(), box[i].lo, box[i].hi);
+  for (std::size_t k = 0; k < place_.size(); ++k) {
+    const Interval& side = box[free_axes_[k]];
+    if (!side.is_bounded() || !(std::abs(place_[k]) > 0)) continue;
+    double& x = point[free_axes_[k]];
+    x = std::lerp(x, place_[k] > 0 ? side.hi : side.lo, std::min(std::abs(place_[k]), 1.0));
+  }
+}
+
+bool Inspector::is_logarithmic(Index axis) const {
+  return std::ranges::count(problem_.log_axes, axis) > 0;
+}
+
+double Inspector::share_of(Index axis, const Interval& side) const {
+  const Interval& whole = problem_.domain[axis];
+  if (!side.is_bounded()) return 1;
+  if (!is_logarithmic(axis)) return (side.hi - side.lo) / (whole.hi - whole.lo);
+  // This stands in for the logarithm, whose last bit would depend on the C library.
+  const auto octaves = [](const Interval& s) {
+    const double ratio = s.hi / s.lo;
+    if (ratio < 2) return (s.hi - s.lo) / s.lo;
+    return static_cast<double>(std::ilogb(std::min(ratio, kLargest)));
+  };
+  return octaves(side) / octaves(whole);
 }
 
 std::optional<double> Inspector::cut_for(Index axis, const Interval& side) const {
   if (const auto seam = problem_.network->seam(axis, side)) return seam;
   double cut = 0;
-  if (side.is_bounded()) {
+  if (side.is_bounded() && is_logarithmic(axis)) {
+    const double mean = std::sqrt(side.lo) * std::sqrt(side.hi);
+    cut = simplest_near_middle(side.hi > kWideRatio * side.lo ? Interval(0.75 * mean, 1.25 * mean)
+                                                              : side);
+  } else if (side.is_bounded()) {
     const Interval& whole = problem_.domain[axis];
     const double length = whole.is_bounded() ? whole.hi - whole.lo : 1;
     if (side.hi - side.lo < kSmallestShare * length) return {};
@@ -113,21 +219,29 @@ std::optional<double> Inspector::cut_for(Index axis, const Interval& side) const
   return side.lo < cut && cut < side.hi ? std::optional(cut) : std::nullopt;
 }
 
-void Inspector::choose_cut(Leaf& leaf, const TaylorModel& worst) {
+// Cuts the axis that does most to loosen or move the models, which may be in any units. Returns
+// whether there is one.
+bool Inspector::choose_cut(Leaf& leaf, std::span<const TaylorModel> models) {
   std::ranges::fill(scores_, 0.0);
-  for (Index i = 0; i < boxes_.axes; ++i) scores_[i] = 4 * worst.blame[i];
-  boxes_.add_variation(worst, 1, 0.5, scores_.data());
+  for (const TaylorModel& model : models) {
+    const auto own = boxes_.allocate<double>(boxes_.axes);
+    for (Index k = 0; k < boxes_.axes; ++k) own[k] = 4 * model.blame[k];
+    boxes_.add_variation(model, 1, 0.5, own.data());
+    const double most = own.empty() ? 0 : std::ranges::max(own);
+    for (Index k = 0; k < boxes_.axes && most > 0; ++k) scores_[k] += own[k] / most;
+  }
   const double highest = std::ranges::max(scores_);
   double best = -1;
   leaf.axis = -1;
-  for (Index i = 0; i < std::ssize(scores_); ++i) {
-    const Interval &side = leaf.sides_and_bounds[i], &whole = problem_.domain[i];
-    const double share = side.is_bounded() ? (side.hi - side.lo) / (whole.hi - whole.lo) : 1;
+  for (std::size_t k = 0; k < scores_.size(); ++k) {
+    const Index axis = free_axes_[k];
+    const Interval& side = leaf.sides_and_bounds[axis];
     // With no blame to go by, the longest side is cut. An axis with next to none is never cut.
-    const double score = highest > 0 ? scores_[i] : share;
+    const double score = highest > 0 ? scores_[k] : share_of(axis, side);
     if (score <= best || score < 1e-9 * highest) continue;
-    if (const auto cut = cut_for(i, side)) best = score, leaf.axis = i, leaf.cut = *cut;
+    if (const auto cut = cut_for(axis, side)) best = score, leaf.axis = axis, leaf.cut = *cut;
   }
+  return leaf.axis >= 0;
 }
 
 }  // namespace widenet

@@ -105,6 +105,25 @@ void TaylorAlgebra::charge(TaylorModel& a, double amount, const double* cause) c
   for (Index i = 0; i < axes; ++i) a.blame[i] += capped(amount) * (cause[i] / total);
 }
 
+const double* TaylorAlgebra::cause_among(std::span<const TaylorModel> models,
+                                         std::span<const double> weights) {
+  TaylorModel sum = blank(0);
+  for (std::size_t k = 0; k < models.size(); ++k) {
+    if (weights[k] > 0) charge(sum, weights[k], causes(models[k]));
+  }
+  return sum.blame;
+}
+
+Interval TaylorAlgebra::tight_range(const TaylorModel& a) const {
+  double below = a.remainder, above = a.remainder;
+  for (Index m = 1; m < monomials.up_to(a.degree); ++m) {
+    const double term = a.terms[m];
+    above += monomials.is_even[m] ? std::max(term, 0.0) : std::abs(term);
+    below += monomials.is_even[m] ? std::max(-term, 0.0) : std::abs(term);
+  }
+  return meet(a.range, a.terms[0] + Interval(-inflate(below), inflate(above)));
+}
+
 TaylorModel TaylorAlgebra::finish(TaylorModel a, const Interval& range) {
   const Index count = monomials.up_to(a.degree);
   a.swing = inflate(sum_of_sizes(a.terms, 1, count));
@@ -193,8 +212,7 @@ TaylorModel TaylorAlgebra::maximum(const TaylorModel& a, const TaylorModel& b) {
 }
 
 TaylorModel TaylorAlgebra::minimum(const TaylorModel& a, const TaylorModel& b) {
-  const TaylorModel zero = constant(0);
-  return subtract(zero, maximum(subtract(zero, a), subtract(zero, b)));
+  return negate(maximum(negate(a), negate(b)));
 }
 
 TaylorModel TaylorAlgebra::choose(const TaylorModel& condition, const TaylorModel& a,

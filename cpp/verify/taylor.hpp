@@ -44,6 +44,7 @@ class TaylorAlgebra {
   TaylorModel subtract(const TaylorModel& a, const TaylorModel& b) {
     return combine(a, -1, b, a.range - b.range);
   }
+  TaylorModel negate(const TaylorModel& a) { return subtract(constant(0), a); }
   TaylorModel multiply(const TaylorModel& a, const TaylorModel& b);
   TaylorModel divide(const TaylorModel& a, const TaylorModel& b);
   TaylorModel maximum(const TaylorModel& a, const TaylorModel& b);
@@ -56,6 +57,10 @@ class TaylorAlgebra {
   TaylorModel blank(int degree);
   // Meets `range` with the polynomial's own, and drops a polynomial that does not help.
   TaylorModel finish(TaylorModel a, const Interval& range);
+  // This is tighter than the model's own range, since even monomials have only one sign.
+  Interval tight_range(const TaylorModel& a) const;
+  // A cause for `loose`: shares each model's weight among the axes that move it.
+  const double* cause_among(std::span<const TaylorModel> models, std::span<const double> weights);
   // Adds, for each axis, how much of the polynomial's variation involves it.
   void add_variation(const TaylorModel& a, double weight, double linear_weight, double* by_axis);
 

@@ -21,7 +21,9 @@ def test_certify_keeps_to_max_boxes(budget):
 def test_a_range_in_small_steps_stays_sound_and_ends_tight(centre, step):
     # A narrow tent of height 1, whose plain enclosure is far wider.
     tent = wn.shallow([[100.0]] * 3, np.array([1, 0, -1]) - 100 * centre, [1, -2, 1], 0, "relu")
-    search = native.BranchAndBound(evaluator_of(tent), inclusion_of(tent), None, [(0, 1)], [], 1)
+    search = native.BranchAndBound(
+        evaluator_of(tent), inclusion_of(tent), None, [(0, 1)], None, [], [], [], 1
+    )
     for _ in range(200):
         before = search.inspected
         search.advance(step, 1)

@@ -125,6 +125,11 @@ class InclusionFunction:
     def at_points(self, points: _Array, /) -> _Array: ...
     def models(self, box: Sequence[tuple[float, float]], order: int, /) -> dict[str, Any]: ...
 
+class Region:
+    def __init__(
+        self, margins: InclusionFunction, logic: Sequence[tuple[str, Sequence[int], float]], /
+    ) -> None: ...
+
 class BranchAndBound:
     def __init__(
         self,
@@ -132,7 +137,10 @@ class BranchAndBound:
         network: InclusionFunction,
         formula: InclusionFunction | None,
         domain: Sequence[tuple[float, float]],
+        region: Region | None,
+        log_axes: Sequence[int],
         tolerances: Sequence[float],
+        least_sizes: Sequence[float],
         order: int,
         /,
     ) -> None: ...

@@ -2,7 +2,7 @@
 
 import contextlib
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -43,6 +43,7 @@ class Formula:
     networks: list[Network]
     outputs: int
     inclusion: native.InclusionFunction
+    results: list[int] = field(default_factory=lambda: [-1])  # The step that gives each output.
 
     def check(self, points: Array, values: Array, tolerances: Array) -> None:
         """Raise Untraceable unless this agrees with the target's (n, m) values at the points.
@@ -82,9 +83,8 @@ def trace(target: Traceable) -> Formula:
         raise Untraceable("its formula changes between calls, or with the number of points")
     if objection := watcher.objection():
         raise Untraceable(objection)
-    return Formula(
-        steps, networks, len(places), native.formula_inclusion(d, steps, places, inclusions)
-    )
+    inclusion = native.formula_inclusion(d, steps, places, inclusions)
+    return Formula(steps, networks, len(places), inclusion, places)
 
 
 def _equal(a: Network, b: Network) -> bool:

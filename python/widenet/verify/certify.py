@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,8 @@ from ..tracing.formula import Formula, trace
 from ..tracing.graph import Untraceable
 from .effort import plan
 from .falsification import climb_from_worst, errors_at, scatter
+from .regions import Logic
+from .restriction import restricted
 
 DEFAULT_SECONDS = 60
 _MOST_DEFAULT_BOXES = 20_000_000
@@ -32,6 +34,9 @@ _OBSTACLES = {
     "undefined": "f or the network may be undefined or unbounded near {}",
     "rounding": "the allowance for rounding leaves no room under the tolerance at {}",
     "resolution": "the boxes near {} cannot be made smaller, so f or the network may jump there",
+    "zero": "f may be zero near {}, where a relative tolerance with no floor allows no error",
+    "edge": "f or the network may be undefined or unbounded on the region's boundary near {}",
+    "membership": "where may be undefined at {}, so that point may be inside, and it fails there",
 }
 
 
@@ -48,6 +53,8 @@ class Certificate:
         reason: unless proved, why not and where.
         boxes: the work that was done.
         bounds: if proved, the (m,) bounds on each output, of which `bound` is the largest.
+        relative_bounds: if proved with a relative tolerance, (m,) bounds on each output's error as
+            a share of `max(abs(f), floor / r)`. It is NaN for an absolute output.
     """
 
     status: str
@@ -56,6 +63,7 @@ class Certificate:
     reason: str = ""
     boxes: int = 0
     bounds: Array | None = None
+    relative_bounds: Array | None = None
 
 
 @default_arithmetic
@@ -119,14 +127,25 @@ def _search_only(
     error_at = functools.partial(errors_at, network, target, scale=tolerances / least)
     peak, height = climb_from_worst(error_at, unit, _CLIMBERS, rng)
     if height > least:
-        return _refuted(target.from_unit(peak), height, math.inf, 0)
+        return _refuted(
+            target.from_unit(peak), _spell_excess(height / least, tolerances, False), math.inf, 0
+        )
     return Certificate(
         "undecided", math.inf, None, f"f cannot be traced with symbolic values: {why}"
     )
 
 
-def _refuted(witness: Array, error: float, bound: float, boxes: int, more: str = "") -> Certificate:
-    reason = f"the error at {spell_point(witness)} is at least {error:.6g}{more}"
+def _spell_excess(multiple: float, tolerances: Array, is_relative: bool) -> str:
+    """Describe an error that is at least this multiple of some output's tolerance."""
+    if not is_relative:
+        return f"at least {multiple * tolerances.min():.6g}"
+    if multiple == math.inf:
+        return "not zero, though f is, and a relative tolerance with no floor allows none there"
+    return f"at least {multiple:.6g} times the tolerance there"
+
+
+def _refuted(witness: Array, excess: str, bound: float, boxes: int) -> Certificate:
+    reason = f"the error at {spell_point(witness)} is {excess}"
     return Certificate("refuted", bound, witness, reason, boxes)
 
 
@@ -137,6 +156,9 @@ def prove(
     tolerances: Array,
     hints: Array,
     *,
+    least_sizes: Array | None = None,
+    region: Formula | None = None,
+    log_axes: Sequence[int] = (),
     seconds: float = DEFAULT_SECONDS,
     max_boxes: int | None = None,
     give_up_early: bool = False,
@@ -144,16 +166,23 @@ def prove(
     """Run branch and bound, with a tolerance for each output.
 
     `hints` are (n, d) points at which to look for a witness first. The budget is `max_boxes`, or
-    else the boxes that usually take `seconds`.
+    else the boxes that usually take `seconds`. Where the (m,) `least_sizes` are not NaN, a
+    tolerance is a share of the larger of that and |f|. `region` is 1 inside and 0 outside.
     """
-    effort = plan(network, formula)
+    m, d = network.n_outputs, network.n_inputs
+    least = [] if least_sizes is None or np.isnan(least_sizes).all() else least_sizes.tolist()
+    logic = None if region is None else Logic(region)
+    effort = plan(network, formula, target.domain, region)
     budget = max_boxes or min(effort.boxes_in(seconds), _MOST_DEFAULT_BOXES)
     search = native.BranchAndBound(
         evaluator_of(network),
         inclusion_of(network),
-        formula.inclusion,
+        (formula if logic is None else restricted(formula, logic, d)).inclusion,
         target.domain,
+        None if logic is None else logic.native(d),
+        log_axes,
         tolerances.tolist(),
+        least,
         effort.order,
     )
     search.sample(hints)
@@ -167,13 +196,14 @@ def prove(
         search.advance(max(min(extra, budget - search.inspected), 0), 1.03 * search.seen)
         # Half of a box can have a looser model than the whole had.
         bounds = np.minimum(bounds, _bounds(search))
-    bound = float(bounds.max())
+    bound = float(bounds[:m].max())
     if search.refuted:
         more = f", and {_obstacle(search)}" if search.obstacle == "undefined" else ""
-        error = search.seen * tolerances.min() * (1 - 1e-6)
-        return _refuted(np.array(search.witness), error, bound, search.inspected, more)
+        excess = _spell_excess(search.seen * (1 - 1e-6), tolerances, bool(least))
+        return _refuted(np.array(search.witness), excess + more, bound, search.inspected)
     if proved:
-        return Certificate("proved", bound, boxes=search.inspected, bounds=bounds)
+        shares = np.where(np.isnan(least), np.nan, bounds[m:]) if least else None
+        return Certificate("proved", bound, None, "", search.inspected, bounds[:m], shares)
     reason = _obstacle(search) or forecast or _spent(search, budget)
     return Certificate("undecided", bound, None, reason, search.inspected)
 
@@ -196,7 +226,9 @@ def _branch(search: native.BranchAndBound, budget: int, stride: int, give_up_ear
 
 
 def _bounds(search: native.BranchAndBound) -> Array:
-    bounds: Array = np.abs(search.bounds()).max(axis=1)
+    """Return the bounds on each output's error, and then on any shares. No point, no error."""
+    lower, upper = np.array(search.bounds()).T
+    bounds: Array = np.maximum(np.maximum(-lower, upper), 0)
     return bounds
 
 

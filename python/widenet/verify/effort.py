@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.activations import TRAITS, neuron_groups
+from ..core.arguments import Bounds
 from ..core.inclusions import is_local
 from ..core.layers import Dense, stored_weights
 from ..core.network import Network
@@ -34,8 +35,10 @@ class Effort(NamedTuple):
         return max(int(2e9 * seconds / self.cost), 1)
 
 
-def plan(network: Network, formula: Formula | None) -> Effort:
-    d = network.n_inputs
+def plan(
+    network: Network, formula: Formula | None, box: Bounds, region: Formula | None = None
+) -> Effort:
+    d = max(sum(low < high for low, high in box), 1)
     if is_local(network) or not any(map(_smooth_neurons, network.layers)):
         order = _look_up(_KINKED_ORDERS, d) if formula else 1
     else:
@@ -43,8 +46,8 @@ def plan(network: Network, formula: Formula | None) -> Effort:
         order = _look_up(_DEEP_ORDERS if deep or not formula else _ORDERS, d)
     local, layered = ([network], []) if is_local(network) else ([], [network])
     for called in formula.networks if formula else []:
-        (local if is_enclosed_locally(called, d) else layered).append(called)
-    steps = formula.steps if formula else []
+        (local if is_enclosed_locally(called, len(box)) else layered).append(called)
+    steps = [step for part in (formula, region) if part for step in part.steps]
     nonlinear = sum(step.operation not in _LINEAR for step in steps)
     while True:
         terms, pairs = math.comb(d + order, d), math.comb(2 * d + order, order)

@@ -38,12 +38,12 @@ def output_range(
     network = as_network(net)
     box = as_bounds(domain, any_box=True)
     check_inputs(box, network.n_inputs)
-    effort = plan(network, None)
+    effort = plan(network, None, box)
     budget = effort.boxes_in(_DEFAULT_SECONDS)
     budget = budget if max_boxes is None else positive_integer(max_boxes, "max_boxes")
 
     search = native.BranchAndBound(
-        evaluator_of(network), inclusion_of(network), None, box, [], effort.order
+        evaluator_of(network), inclusion_of(network), None, box, None, [], [], [], effort.order
     )
     low, high = corners(box)
     unit = scatter(1000, len(box), np.random.default_rng(0))
