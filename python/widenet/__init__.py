@@ -32,8 +32,9 @@ if TYPE_CHECKING:
     from .io.torch.reader import from_torch
     from .io.torch.writer import to_torch
     from .plotting import plot
-    from .verify.certify import Certificate, certify
+    from .verify.certify import certify
     from .verify.output_range import output_range
+    from .verify.proof import Certificate
 
 _register_moved_modules()
 
@@ -47,7 +48,7 @@ _NAMES = {
     "towers": "build.grids.towers",
     "History": "build.train",
     "train": "build.train",
-    "Certificate": "verify.certify",
+    "Certificate": "verify.proof",
     "certify": "verify.certify",
     "output_range": "verify.output_range",
     "load": "io.files",

@@ -102,7 +102,7 @@ def assess(
         proof = prover.prove(network, prover.goal(estimate) if tolerance is None else allowed)
         if proof.bounds is not None:
             errors, guarantee, absolute = proof.bounds, "proved", proof.bounds
-            if (shares := getattr(proof, "relative_bounds", None)) is not None:
+            if (shares := proof.relative_bounds) is not None:
                 errors = np.where(np.isnan(shares), errors, shares)
         elif proof.witness is not None:
             margin = margin_for(SEARCH, samples.target.dimension)

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..core.network import Network
+from ..problem.domain import Domain
 from ..problem.sampler import Sampler
 from ..tracing.formula import TRACED_POINTS, Formula, trace
 from ..tracing.graph import Untraceable
-from ..verify.certify import Certificate, prove
 from ..verify.falsification import climb_from_worst
+from ..verify.proof import Certificate, prove
 from .estimates import Estimate
 from .probes import cloud_around
 
@@ -72,16 +73,15 @@ class Prover:
         if (formula := self._checked_formula(goal)) is None:
             reason = f"f cannot be traced with symbolic values: {self._untraceable}"
             return Certificate("undecided", math.inf, reason=reason)
-        if samples.tolerance.floor is not None or samples.target.domain.where:
-            return Certificate("undecided", math.inf, reason="not wired")
         trying = POLICY.trying_seconds[: samples.target.dimension][-1]
         worst = np.argsort((samples.errors(network) / goal).max(axis=1))[-POLICY.hints :]
         certificate = prove(
             network,
             formula,
-            samples.target,
+            Domain(samples.target.domain, log=samples.target.chart.log_axes),
             goal,
             samples.points[worst],
+            least_sizes=samples.tolerance.least_sizes(len(goal)),
             seconds=POLICY.insisting_seconds if self.insists else trying,
             give_up_early=True,
         )

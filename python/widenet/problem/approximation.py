@@ -15,7 +15,7 @@ from ..core.network import Network, with_columns
 from ..core.public import public
 from ..core.restricted import RestrictedNetwork, at_each_point
 from .claim import Claim
-from .domain import Domain, check_inputs
+from .domain import Domain, check_inputs, check_order
 from .samples import Samples
 from .tolerance import Relative, as_per_output, for_outputs, spell_per_output
 
@@ -66,10 +66,7 @@ class Approximation(RestrictedNetwork):
         self._samples: Samples | None = None
         domain = claim.domain
         if domain is not None and domain.names and network.columns != domain.names:
-            if network.columns and set(network.columns) == set(domain.names):
-                raise ValueError(
-                    f"the domain's axes are {domain.names}, but the network's are {network.columns}"
-                )
+            check_order(domain, network.columns)
             network = with_columns(network, domain.names)
         region = None if domain is None else domain.where
         super().__init__(network, domain, region.first_outside if region else None)

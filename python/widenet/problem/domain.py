@@ -210,6 +210,13 @@ def check_inputs(domain: Bounds, n_inputs: int) -> None:
         )
 
 
+def check_order(domain: Bounds, columns: tuple[Any, ...] | None) -> None:
+    """Raise ValueError if a network has the domain's names for its inputs, in another order."""
+    names = domain.names if isinstance(domain, Domain) else None
+    if names and columns and names != columns and set(names) == set(columns):
+        raise ValueError(f"the domain's axes are {names}, but the network's are {columns}")
+
+
 def corners(domain: Bounds) -> tuple[Array, Array]:
     """Return the lowest and highest corners, each (d,)."""
     low, high = np.array(domain).T

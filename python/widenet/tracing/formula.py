@@ -76,7 +76,7 @@ def trace(target: Traceable) -> Formula:
     first, second = [n for n in (3, 2, 4) if n != d][:2] if target.vectorized else (1, 1)
     watcher = Watcher(target.error_modes)
     steps, places, networks = _record(target, first, watcher)
-    inclusions = [called_inclusion(network, d) for network in networks]
+    inclusions = [called_inclusion(network) for network in networks]
     _call_with_numbers(target, watcher)
     new_steps, new_places, new_networks = _record(target, second, watcher)
     if (new_steps, new_places) != (steps, places) or not all(map(_equal, networks, new_networks)):

@@ -12,22 +12,20 @@ _FEW_WEIGHTS = 20_000
 _MOST_WEIGHTS, _MOST_VALUES = 1_000_000, 6_000_000
 
 
-def is_enclosed_locally(network: Network, axes: int) -> bool:
-    """Return whether a formula of `axes` inputs takes this network from its compact form."""
+def is_enclosed_locally(network: Network) -> bool:
+    """Return whether a formula takes this network from its compact form."""
     form = form_of(network)
     return (
         form is not None
         and is_local(network)
         and form.weight_count() > min(_FEW_WEIGHTS, limits.literal_weights)
         and form.values.size <= _MOST_VALUES
-        # A grid blames its slack on its own inputs, and the verifier reads that for each axis.
-        and network.n_inputs >= axes
     )
 
 
-def called_inclusion(network: Network, axes: int) -> native.InclusionFunction:
+def called_inclusion(network: Network) -> native.InclusionFunction:
     """Return a network's inclusion function within a formula. Raises Untraceable if too large."""
-    if is_enclosed_locally(network, axes):
+    if is_enclosed_locally(network):
         return inclusion_of(network)
     form = form_of(network)
     if form is not None and form.weight_count() > min(_MOST_WEIGHTS, limits.literal_weights):

@@ -46,7 +46,7 @@ def plan(
         order = _look_up(_DEEP_ORDERS if deep or not formula else _ORDERS, d)
     local, layered = ([network], []) if is_local(network) else ([], [network])
     for called in formula.networks if formula else []:
-        (local if is_enclosed_locally(called, len(box)) else layered).append(called)
+        (local if is_enclosed_locally(called) else layered).append(called)
     steps = [step for part in (formula, region) if part for step in part.steps]
     nonlinear = sum(step.operation not in _LINEAR for step in steps)
     while True:

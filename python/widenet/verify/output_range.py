@@ -1,19 +1,18 @@
 """Sound bounds on a network's outputs."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ..core.arguments import Array, as_bounds, positive_integer
 from ..core.environment import default_arithmetic
-from ..core.extension import native
-from ..core.inclusions import evaluator_of, inclusion_of
 from ..core.network import Network
 from ..core.progress import progress_line
 from ..problem.approximation import Approximation, as_network
-from ..problem.domain import check_inputs, corners, from_unit
-from .effort import plan
+from ..problem.domain import Domain, check_inputs, check_order, corners, from_unit
 from .falsification import scatter
+from .search import start_search
 
 _DEFAULT_SECONDS = 3
 
@@ -30,21 +29,22 @@ def output_range(
     Args:
         net: any network.
         domain: (low, high), or one such pair for each input. Bounds may be infinite, or equal.
+            Or a `Domain`, whose region counts if its `where` can be traced.
         max_boxes: the budget of work. The default takes about three seconds on two cores.
 
     Returns:
         The lower and upper bounds: two numbers for a scalar network, and otherwise each (m,).
     """
     network = as_network(net)
-    box = as_bounds(domain, any_box=True)
+    box = (
+        Domain(domain) if isinstance(domain, Domain | Mapping) else as_bounds(domain, any_box=True)
+    )
     check_inputs(box, network.n_inputs)
-    effort = plan(network, None, box)
+    check_order(box, network.columns)
+    search, effort = start_search(network, box)
     budget = effort.boxes_in(_DEFAULT_SECONDS)
     budget = budget if max_boxes is None else positive_integer(max_boxes, "max_boxes")
 
-    search = native.BranchAndBound(
-        evaluator_of(network), inclusion_of(network), None, box, None, [], [], [], effort.order
-    )
     low, high = corners(box)
     unit = scatter(1000, len(box), np.random.default_rng(0))
     near_low, near_high = np.clip(low, -1e300, 1e300), np.clip(high, -1e300, 1e300)
@@ -56,4 +56,6 @@ def output_range(
             search.advance(min(effort.boxes_in(0.1), budget - search.inspected), 1)
             report(f"{search.inspected:,} of {budget:,} boxes")
     lower, upper = np.array(search.bounds()).T
+    if (lower > upper).any():
+        raise ValueError("the region is empty: where is false on the whole box")
     return (lower[0], upper[0]) if network.scalar else (lower.copy(), upper.copy())

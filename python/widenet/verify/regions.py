@@ -42,7 +42,7 @@ class Logic:
         self._gate("and", self._truths[result], self._truths[result])  # The whole comes last.
 
     def native(self, inputs: int) -> native.Region:
-        networks = [called_inclusion(network, inputs) for network in self._networks]
+        networks = [called_inclusion(network) for network in self._networks]
         margins = native.formula_inclusion(inputs, self.steps, self._margins, networks)
         return native.Region(margins, self._gates)
 

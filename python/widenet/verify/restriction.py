@@ -57,7 +57,7 @@ def restricted(formula: Formula, logic: Logic, inputs: int) -> Formula:
         is_nonnegative = least is not None and least[0] >= 0
         if operation == "step":
             opposite = _lower_bound(_scaled(argument, -1), facts)
-            if is_nonnegative or (opposite is not None and opposite > (0, False)):
+            if is_nonnegative or (opposite is not None and opposite > (Fraction(0), False)):
                 zero = add("multiply", add("constant"), operands[0])  # It keeps the gaps.
                 operation, operands = "add", [zero, add("constant", value=is_nonnegative)]
         elif least is not None and is_nonnegative:
@@ -66,7 +66,7 @@ def restricted(formula: Formula, logic: Logic, inputs: int) -> Formula:
             operands[-1] = add("maximum", operands[-1], add("constant", value=floor))
         places.append(add(operation, *operands, value=float(value)))
     results = [places[result] for result in formula.results]
-    networks = [called_inclusion(network, inputs) for network in formula.networks]
+    networks = [called_inclusion(network) for network in formula.networks]
     inclusion = native.formula_inclusion(inputs, steps, results, networks)
     return dataclasses.replace(formula, steps=steps, results=results, inclusion=inclusion)
 
