@@ -166,7 +166,7 @@ def any_network(rng, inputs, outputs=1):
 def traced_inclusion(f, inputs):
     """Trace a function of (n, d) arrays."""
     with np.errstate(all="ignore"):  # Tracing also calls f at a point, where it may be undefined.
-        target = Target(lambda X: f(X.reshape(len(X), inputs)), ((0, 1),) * inputs, True)
+        target = Target(lambda X: f(X.reshape(len(X), inputs)), wn.Domain([(0, 1)] * inputs), True)
         return trace(target).inclusion
 
 

@@ -31,7 +31,13 @@ def test_a_large_table_is_proved_and_its_one_odd_entry_is_found():
         assert result.status == status
 
 
-def test_a_network_too_large_to_follow_gives_a_measured_claim():
+def test_a_table_of_one_of_the_inputs_is_followed():
+    table = wn.towers(np.sin, (0, 1), cells=50, activation="relu")
+    assert wn.approximate(lambda x, y: table(y) + x, [(0, 1)] * 2, 0.05).guarantee == "proved"
+
+
+def test_a_network_too_large_to_follow_gives_a_measured_claim(monkeypatch):
+    monkeypatch.setattr("widenet.tracing.networks._MOST_VALUES", 10)
     table = wn.towers(np.sin, (0, 1), cells=50, activation="relu")
     model = wn.approximate(lambda x, y: table(x) + y, [(0, 1)] * 2, 0.05)
     assert model.guarantee == "measured" and "too many to follow" in model.note

@@ -206,7 +206,7 @@ def test_fixed_inputs_cost_nothing():
 
 
 def test_a_grid_with_a_fixed_first_input():
-    model = wn.towers(wave, SQUARE, 0.3)
+    model = wn.towers(wave, SQUARE, tol=0.3)
     assert wn.certify(model, wave, [(0.37, 0.37), (-1, 1)], 0.3).status == "proved"
 
 

@@ -55,6 +55,10 @@ def certify(
     least = tolerance.least_sizes(network.n_outputs)
     budget = None if max_boxes is None else positive_integer(max_boxes, "max_boxes")
     rng = np.random.default_rng(0)
+    points = target.probes(scatter(_PROBES, target.dimension, rng), rng)
+    if (where := target.domain.where) is not None:
+        # None is moved onto the boundary, where rounding alone can make a root NaN.
+        points = points[where(points)]
 
     def excess(points: Array, values: Array) -> Array:
         errors = np.abs(network(points).reshape(values.shape) - values) / tolerance.sizes(values)
@@ -75,7 +79,7 @@ def certify(
 
     try:
         with np.errstate(all="ignore"):
-            points, values = target.at(target.probes(scatter(_PROBES, target.dimension, rng), rng))
+            values = target(points)
             if values.shape[1] != network.n_outputs:
                 raise ValueError(
                     f"f has {values.shape[1]} outputs, but the network has {network.n_outputs}"
