@@ -4,6 +4,7 @@ The error is modelled as a Gaussian process. Each call goes where its upper conf
 highest or it is least known, and the claim covers what it could still be at the other points.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -170,8 +171,11 @@ def extrapolate_error(
             break
         samples.add(points[list(chosen)])
         found = samples.residuals(network)[-len(chosen) :] / aims
-        innovations += map(process.observe, chosen, chosen.values(), found)
-        spread = np.sqrt(np.mean(np.square(innovations), axis=0))
+        # A call that failed gave a row that the fit may have seen.
+        is_own = (samples.points[-len(chosen) :] == points[list(chosen)]).all(axis=1)
+        observed = list(map(process.observe, chosen, chosen.values(), found))
+        if innovations := [*innovations, *itertools.compress(observed, is_own)]:
+            spread = np.sqrt(np.mean(np.square(innovations), axis=0))
         if should_stop():
             break
     deviations = margins.DEVIATIONS * (1 + margins.FEW_POINTS / max(len(innovations), 1))

@@ -26,6 +26,14 @@ FEW_CALLS: ByInputs = (1, 1.1), (3, 1.4), (math.inf, 1.6)
 # Student's t, a spread that rests on n points gets a further share of FEW_POINTS / n.
 DEVIATIONS, FEW_POINTS = 3, 6
 
+# With no search, the factor on the largest known error. With n points that the fit did not see, it
+# gets a further share of UNSEEN_POINTS / n. `bench/run stopped`.
+UNSEEN: ByInputs = (1, 2), (3, 3), (math.inf, 4)
+UNSEEN_POINTS = 30
+# Those say nothing of a place that is GAP times as far from the samples as they were. The claim is
+# then UNSEEN_GAP times the furthest that the network gets from any value of f. `bench/run stopped`.
+GAP, UNSEEN_GAP = 3, 3
+
 # Another evaluator's rounding, above the largest in a simulation of it. With more inputs, it peaks
 # in corners that few points reach. `bench/run exports`.
 EXPORT_NOISE: ByInputs = (1, 1.4), (3, 1.8), (math.inf, 2.5)
@@ -53,8 +61,4 @@ def margin_for(table: ByInputs, inputs: int) -> float:
 
 
 def unseen_margin(points: int, inputs: int) -> float:
-    """Return the factor on the largest known error, when no search has looked for a larger one.
-
-    `points` are those that the fit did not see. `bench/run stopped`.
-    """
-    return margin_for(((1, 2), (3, 3), (math.inf, 4)), inputs) * (1 + 30 / max(points, 1))
+    return margin_for(UNSEEN, inputs) * (1 + UNSEEN_POINTS / max(points, 1))

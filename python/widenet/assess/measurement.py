@@ -22,6 +22,8 @@ class CallBudget:
     samples: Sampler
     # The share of the budget that is kept for the last measurement.
     reserve: float = 0.25
+    # With stored samples, that is at most this share of the new calls.
+    most_reserve: float = 0.75
     # A measurement takes this share of what is left, and needs this share of the reserve.
     measuring: float = 0.6
     # Below this many calls times the square of the inputs, a search is too thin to trust alone.
@@ -29,18 +31,26 @@ class CallBudget:
 
     @property
     def is_small(self) -> bool:
-        inputs = self.samples.target.dimension
-        return self.samples.max_calls < self.calls_for_a_search * inputs**2
+        return self.new_calls < self.calls_for_a_search * self.samples.target.dimension**2
+
+    @property
+    def new_calls(self) -> float:
+        """The budget, less what stored samples had taken of it."""
+        return max(self.samples.max_calls - self.samples.spent_before, 0)
+
+    @property
+    def reserved(self) -> float:
+        return min(self.reserve * self.samples.max_calls, self.most_reserve * self.new_calls)
 
     @property
     def spare(self) -> float:
         """The calls that may still go to fitting."""
         budget, left = self.samples.max_calls, self.samples.calls_left
-        return budget if budget == math.inf else max(left - self.reserve * budget, 0)
+        return budget if budget == math.inf else max(left - self.reserved, 0)
 
     @property
     def can_measure(self) -> bool:
-        return self.samples.calls_left >= self.measuring * self.reserve * self.samples.max_calls
+        return self.samples.calls_left >= max(self.measuring * self.reserved, 1)
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,7 @@ class Measurement:
             calls = max(budget.spare, budget.measuring * samples.calls_left)
             errors = margin * search(network, samples, aims, calls, self.rng, has_failed) + noise
             return Estimate(errors, errors, is_partial=has_failed())
-        reserve = min(samples.calls_left, budget.reserve * samples.max_calls)
+        reserve = min(samples.calls_left, budget.reserved)
         guided = int(min(reserve, KRIGING.most_calls))
         possible = extrapolate_error(network, samples, aims, guided, self.rng, has_failed)
         calls = 0 if has_failed() else max(budget.spare, reserve - guided)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arguments import Array
+from ..core.deadline import OutOfTime
 from ..core.network import Network
 from ..problem.domain import Domain
 from ..problem.sampler import Sampler
@@ -69,6 +70,17 @@ class Prover:
 
     def prove(self, network: Network, goal: Array) -> Certificate:
         """Try to prove (m,) errors. A counterexample joins the samples, with points around it."""
+        if self._samples.target.failures:
+            return Certificate("undecided", math.inf, reason="f has no value at some points")
+        refutations = self.refutations
+        try:
+            return self._prove(network, goal)
+        except OutOfTime:
+            if self.refutations > refutations:
+                raise
+        return Certificate("undecided", math.inf, reason="the budget of max_seconds is spent")
+
+    def _prove(self, network: Network, goal: Array) -> Certificate:
         samples = self._samples
         if (formula := self._checked_formula(goal)) is None:
             reason = f"f cannot be traced with symbolic values: {self._untraceable}"

@@ -19,6 +19,7 @@ from ..solvers.neurons import check_universal
 from .growth.growth import Growth
 from .knots import PIECEWISE_LINEAR, place_knots
 from .lipschitz.ridges import construct_ridges
+from .lipschitz.slopes import check_may_skip
 from .request import Request
 from .session import Session, Start
 
@@ -92,6 +93,7 @@ def approximate(
     most_width = None if max_width is None else positive_integer(max_width, "max_width")
     if lipschitz is not None:
         lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
+    check_may_skip(failures, lipschitz)
 
     def route(start: Start) -> Approximation:
         sampler, prover = start.samples, Prover(start.samples, prove)

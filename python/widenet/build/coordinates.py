@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.activations import TRAITS
 from ..core.arguments import Array
+from ..core.progress import tick
 from ..problem.chart import Chart
 from ..problem.domain import possible_logs
 from ..problem.sampler import Sampler
@@ -144,6 +145,7 @@ def _trial_errors(request: Request, chart: Chart, links: Links) -> Array:
         for _ in range(POLICY.rounds):
             fit.grow(*propose(fit, POLICY.candidates, None, rng), count)
             for _ in range(POLICY.steps):
+                tick()
                 fit.refine()
         errors = (scale * fit.weights(points[test]) - targets[test]) * weights[test]
         typical: Array = np.sqrt(np.mean(np.square(errors), axis=0))

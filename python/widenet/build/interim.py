@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..assess.assess import Assessment, assess, updated
 from ..assess.estimates import Estimator
+from ..assess.unseen import POLICY as UNSEEN
 from ..assess.unseen import Unseen
 from ..core.network import Network
 from ..problem.approximation import Approximation, revised
@@ -15,8 +16,6 @@ from ..problem.sampler import Sampler
 class InterimPolicy:
     # The latest offers that are compared. Each costs an evaluation at all the samples.
     compared: int = 4
-    # With fewer unseen points than this, nothing is claimed.
-    fewest_unseen: int = 8
 
 
 POLICY = InterimPolicy()
@@ -33,7 +32,7 @@ class Interim:
         self._assessed: Assessment | None = None
 
     def offer(self, network: Network) -> None:
-        """Offer a network just fitted. Probes from `Sampler.probe` after this will measure it."""
+        """Offer a network just fitted. The samples that follow will measure it."""
         if self._offers and self._offers[-1][1].first == self._samples.count:
             self._offers.pop()
         self._offers.append((network, Unseen(self._samples.count)))
@@ -55,7 +54,7 @@ class Interim:
         samples = self._samples
         offers: list[tuple[Network, Estimator]] = []
         for network, unseen in reversed(self._offers):
-            if len(offers) < POLICY.compared and unseen.count(samples) >= POLICY.fewest_unseen:
+            if len(offers) < POLICY.compared and unseen.count(samples) >= UNSEEN.fewest:
                 offers.append((network, unseen))
         if self._lazy and (made := self._lazy()):
             offers.append(made)

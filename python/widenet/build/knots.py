@@ -85,13 +85,18 @@ class _Curve:
         return allowed
 
     def at(self, x: Array) -> Array:
-        values = self.samples.add(self.samples.target.chart.points(x[:, None]))
+        """Return the readouts, which are NaN where the target fails."""
+        target = self.samples.target
+        values = self.samples.add(points := target.nearest(target.chart.points(x[:, None])))
+        has_failed = (self.samples.points[-len(x) :] != points).any(axis=1, keepdims=True)
         with np.errstate(invalid="ignore", divide="ignore"):
-            return np.nan_to_num(self.links.forward(values), neginf=0)
+            readouts = np.nan_to_num(self.links.forward(values), neginf=0)
+        return np.where(has_failed, np.nan, readouts)
 
 
 def place_knots(request: Request) -> Approximation:
     samples, selection = request.samples, ModelSelection(request)
+    selection.hold_out()
     default = POLICY.most_knots if _can_be_compact(request) else POLICY.most_dense_knots
     most = request.max_width or default
     count = int(min(POLICY.first_samples, POLICY.first_share * selection.budget.spare))
@@ -124,7 +129,8 @@ def place_knots(request: Request) -> Approximation:
             tries += 1
             _resolve(curve, selection.budget, most_samples)
             network, too_wide = interpolant(share)
-            report(f"{network.widths[0]:,} neurons")
+            error = selection.errors(network).max()
+            report(f"{network.widths[0]:,} neurons, {error:.3g} x tolerance")
             if too_wide:
                 return selection.finish(most)
             if model := selection.submit(network):
@@ -161,6 +167,9 @@ def _resolve(curve: _Curve, budget: CallBudget, most_samples: int) -> None:
         bends = np.tile(_off_chord(*ends, *values, aims), 2)
         left, right = np.concatenate(ends[:2]), np.concatenate(ends[1:])
         y_left, y_right = np.concatenate(values[:2]), np.concatenate(values[1:])
+        # A gap with one end that fails is halved too, toward the edge of the failures.
+        bends[np.isnan(bends)] = 1
+        bends[np.isnan(y_left[:, 0]) & np.isnan(y_right[:, 0])] = 0
 
 
 def _off_chord(

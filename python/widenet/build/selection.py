@@ -13,9 +13,11 @@ from ..assess.diagnosis import (
     too_few_digits,
 )
 from ..assess.measurement import CallBudget, Measurement
+from ..assess.unseen import Unseen
 from ..core.arguments import Array
 from ..core.network import Network
 from ..problem.approximation import Approximation
+from ..problem.calls import Calls
 from .request import Request
 
 
@@ -42,6 +44,9 @@ class SelectionPolicy:
     blamed_jump: float = 0.5
     # The budget of calls counts as spent when fitting has less than this share of it.
     spent_calls: float = 0.05
+    # If stored samples leave fewer calls than this, a share of them is held out to measure with.
+    fewest_new_calls: int = 20
+    held_out: float = 0.25
 
 
 POLICY = SelectionPolicy()
@@ -63,6 +68,13 @@ class ModelSelection:
         self.goal *= POLICY.goal_with_few_calls if self.budget.is_small else 1
         self._jump = 0.0
         self._networks: list[tuple[float, Network]] = []
+        self._held_out: Calls | None = None
+        self._unseen: Unseen | None = None
+
+    def hold_out(self) -> None:
+        """Before any fitting, hide some stored samples if too few calls are left for measuring."""
+        if self._samples.stored and self._samples.calls_left < POLICY.fewest_new_calls:
+            self._held_out = self._samples.withhold(POLICY.held_out, self._request.rng)
 
     def errors(self, network: Network) -> Array:
         """Return the (n,) errors on all the samples."""
@@ -96,7 +108,7 @@ class ModelSelection:
         self.remember(network, error := self._worst_error(network))
         if self._request.prover.refutations == POLICY.most_refutations:
             return self._end(assessment, "The proof keeps finding errors that no sampling shows.")
-        if not self.budget.can_measure:
+        if self._unseen or not self.budget.can_measure:
             gain = POLICY.gain_with_few_calls if self.budget.is_small else 1
             if gain * self._worst_error(self._best()) < error:
                 return self.finish()
@@ -118,7 +130,10 @@ class ModelSelection:
 
     def _assess(self, network: Network, *, may_stop: bool) -> Assessment:
         request = self._request
-        measurement = Measurement(request.rng, may_stop)
+        if self._held_out is not None and self._unseen is None:
+            self._unseen = Unseen(self._samples.count)
+            self._samples.record(*self._held_out)
+        measurement = self._unseen or Measurement(request.rng, may_stop)
         assessment = assess(network, self._samples, request.tolerance, measurement, request.prover)
         request.interim.offer_assessed(assessment)
         return assessment

@@ -84,7 +84,7 @@ class Session:
             raise ValueError(f"failures must be 'raise' or 'skip', not {self.failures!r}")
         seconds = self.max_seconds
         self._seconds = math.inf if seconds is None else positive_number(seconds, "max_seconds")
-        self._ledger = Ledger(self.target, self.samples, self.failures == "skip")
+        self._ledger = Ledger(self.target, self.samples, self.failures == "skip", self.max_calls)
         self._ledger.on_values = self._forecast
         self._start: Start | None = None
         np.random.default_rng(self.seed)  # A bad seed should cost no call.
@@ -105,10 +105,11 @@ class Session:
             raise self._out_of_time()
         except BaseException as error:
             # Some classes refuse attributes, but all have a dictionary.
-            vars(error).update(samples=self._ledger.samples, best=vars(error).get("best"))
-            is_own = isinstance(error, ToleranceError) and error.best and not error.best.samples
-            best = error.best if is_own else self._best()  # type: ignore[attr-defined]
-            vars(error)["best"] = best and self._finished(best)
+            is_own = isinstance(error, ToleranceError) and error is not self._ledger.raised
+            best = vars(error)["best"] if is_own else None
+            vars(error).update(samples=self._ledger.samples, best=None)
+            if best := best or self._best():
+                vars(error)["best"] = self._finished(best)
             raise
         finally:
             self.target.source = None
@@ -116,7 +117,7 @@ class Session:
 
     def _resume(self, route: Callable[[Start], Approximation]) -> Approximation:
         ledger, target, journal = self._ledger, self.target, self._ledger.journal
-        check_same_function(ledger, target, self.tolerance or Tolerance(), self.failures == "skip")
+        check_same_function(ledger, target, self.tolerance or Tolerance())
         options = self.task, tuple(target.domain), target.domain.log, self.tolerance, self.options
         name = hashlib.sha256(repr((options, self.seed, self.max_calls)).encode()).hexdigest()[:32]
         first = journal.start_of(name)
@@ -163,11 +164,10 @@ class Session:
             if calls := ledger.tried(target.nearest(target.probes(unit, rng)))[0]:
                 samples.record(*calls)
         if samples.count < FAILURES.enough:
-            reasons = [failure.reason for failure in ledger.samples.failures]
-            raise ValueError(
+            raise ledger.too_many(
                 f"f failed at {target.failures} of {target.failures + samples.count} random "
-                f"points, which is too many to skip. The last was: {''.join(reasons[-1:])}"
-            ) from ledger.failures.latest
+                "points, which is too many to skip"
+            )
 
     def _best(self) -> Approximation | None:
         if self._start is None or not (samples := self._start.samples).count:

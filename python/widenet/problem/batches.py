@@ -28,6 +28,8 @@ class PacePolicy:
     overhead_share: float = 0.1
     # The quickest of this many pieces counts, so that one pause does not cut a cheap batch.
     remembered: int = 3
+    # Halving a piece that raised calls its points again. Points that take this long then go alone.
+    dear_seconds: float = 1e-3
     # With workers, a batch has at least this many pieces for each, to even out unequal times.
     pieces_a_worker: int = 4
 
@@ -40,6 +42,7 @@ class Pace:
 
     Attributes:
         seconds, points: the totals so far.
+        has_raised: whether f has failed for a whole piece.
         longest: the most seconds that a piece has taken.
     """
 
@@ -48,7 +51,7 @@ class Pace:
         self._recent: deque[tuple[int, float]] = deque(maxlen=POLICY.remembered)
         self._smallest, self._largest = (math.inf, math.inf), (0, 0.0)
         self.seconds = self.longest = 0.0
-        self.points = 0
+        self.points, self.has_raised = 0, False
 
     def note(self, points: int, seconds: float) -> None:
         self._recent.append((points, seconds))
@@ -79,6 +82,8 @@ class Pace:
 
     @property
     def size(self) -> int:
+        if self.has_raised and self.each > max(self.overhead, POLICY.dear_seconds):
+            return 1
         if not self._vectorized:
             if self._is_durable or len(self._recent) < POLICY.remembered:
                 return 1
@@ -157,6 +162,7 @@ class Batch:
             self._skip(np.array([rows.start]), error)
             self.put_back(rows[1:])
         else:
+            self.pace.has_raised = True
             self.put_back(rows[: len(rows) // 2], rows[len(rows) // 2 :])
 
     def _sort(self, rows: Array, calls: Calls, seconds: float) -> None:

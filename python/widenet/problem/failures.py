@@ -42,6 +42,11 @@ class Failures:
         """The least box around them."""
         return tuple(zip(self._low.tolist(), self._high.tolist(), strict=True))
 
+    @property
+    def good_point(self) -> Array:
+        point: Array = self._good[0].points[0]
+        return point
+
     def note(self, points: Array) -> None:
         if len(points):
             self._failed.update(keys_of(points))

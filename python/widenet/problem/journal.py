@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from .calls import Calls, joined, keys_of
-from .store import FAILED, Block, Store, put_block, put_setting, setting
+from .store import FAILED, WITHDRAWN, Block, Store, put_block, put_setting, setting
 
 # Far below SQLite's limit on a value.
 _BLOCK_NUMBERS = 2**22
@@ -139,8 +139,9 @@ class Journal:
             for number in range(self._indexed, len(self.blocks)):
                 block = self.blocks[number]
                 for place, key in enumerate(keys_of(block.calls.points), number << _ROW_BITS):
-                    if key not in places or self.blocks[places[key] >> _ROW_BITS].kind == FAILED:
-                        places[key] = place
+                    known = places.get(key, -1)
+                    if known < 0 or self.blocks[known >> _ROW_BITS].kind == FAILED:
+                        places[key] = -1 if block.kind == WITHDRAWN else place
                 self._indexed = number + 1
             return np.array([places.get(key, -1) for key in keys], np.int64)
 
@@ -160,6 +161,23 @@ def gathered(blocks: Sequence[Block], *kinds: str) -> Calls | None:
     """Return the rows of the blocks of these kinds, if there are any."""
     parts = [block.calls for block in blocks if block.kind in kinds]
     return joined(parts) if parts else None
+
+
+def standing_failures(blocks: Sequence[Block]) -> dict[bytes, tuple[Array, str]]:
+    """Return each point that failed, with the reason, unless it has a value or was withdrawn."""
+    if not any(block.kind == FAILED for block in blocks):
+        return {}
+    failures: dict[bytes, tuple[Array, str]] = {}
+    mended: set[bytes] = set()
+    for kind, (points, _, _), reason in blocks:
+        if kind == FAILED:
+            failures.update(zip(keys_of(points), ((x, reason) for x in points), strict=True))
+        elif kind == WITHDRAWN:
+            for key in keys_of(points):
+                failures.pop(key, None)
+        else:
+            mended.update(keys_of(points))
+    return {key: failure for key, failure in failures.items() if key not in mended}
 
 
 def _split(block: Block) -> list[Block]:

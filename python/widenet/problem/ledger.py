@@ -6,19 +6,20 @@ begins from as many, and replays the rest by looking them up. If it then needs a
 stored ones are left over, it has gone another way, and begins again from all of them.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arguments import Array
+from ..core.arguments import Array, spell_point
 from ..core.progress import tick
 from .batches import Batch, Pace
 from .calls import Calls, joined, keys_of
 from .failures import Failures
-from .journal import Layout, gathered
+from .journal import Layout, gathered, standing_failures
 from .samples import Samples, journal_of
-from .store import ADDED, CALLED, FAILED, Block
+from .store import ADDED, CALLED, FAILED, WITHDRAWN, Block
 from .target import NotFinite, Target
 
 
@@ -30,6 +31,8 @@ class LedgerPolicy:
     seconds_a_number: float = 8e-6
     # Waiting for the disk takes milliseconds, and is worth it for a piece that took this long.
     syncing_seconds: float = 0.05
+    # After this many failures in a row, and each time that they double, f gets a point that worked.
+    long_streak: int = 32
     # Of an exception's message.
     reason_characters: int = 300
 
@@ -48,9 +51,13 @@ class Ledger:
         run: what calls a batch.
         arrived: the values of a batch that has not been returned.
         on_values: is told after each piece.
+        raised: the error that stopped a batch.
     """
 
-    def __init__(self, target: Target, samples: Samples | None, skips: bool) -> None:
+    def __init__(
+        self, target: Target, samples: Samples | None, skips: bool, max_calls: float
+    ) -> None:
+        self.max_calls = max_calls
         self._target, self._skips, self._looks_up = target, skips, samples is not None
         self.samples = Samples() if samples is None else samples
         self.journal = journal_of(self.samples)
@@ -61,43 +68,46 @@ class Ledger:
         self.arrived: list[tuple[Array, Calls]] = []
         self._unused: set[bytes] = set()
         self._numbers = 0
+        self._streak: list[Array] = []
+        self._long_streak = POLICY.long_streak
+        self.raised: BaseException | None = None
 
     @property
     def layout(self) -> Layout:
         target = self._target
         return Layout(len(target.domain), target.value_shape, target.domain.names)
 
-    def inside(self, blocks: list[Block], *kinds: str) -> Calls | None:
-        """Return the distinct rows of these kinds that are in the domain, if there are any."""
-        if (calls := gathered(blocks, *kinds)) is None:
+    def inside(self, blocks: list[Block]) -> Calls | None:
+        """Return the blocks' distinct rows that are in the domain, if there are any."""
+        if (calls := gathered(blocks, CALLED, ADDED)) is None:
             return None
-        target, points = self._target, calls.points
+        rows = self._rows_inside(calls.points)
+        firsts = dict(zip(keys_of(calls.points[rows])[::-1], rows[::-1].tolist(), strict=True))
+        return calls.rows(np.sort(list(firsts.values()))) if firsts else None
+
+    def _rows_inside(self, points: Array) -> Array:
+        target = self._target
         rows = np.flatnonzero(((points >= target.low) & (points <= target.high)).all(axis=1))
         if target.domain.where is not None and len(rows):
             rows = rows[target.domain.where(points[rows])]
-        firsts = dict(zip(keys_of(points[rows])[::-1], rows[::-1].tolist(), strict=True))
-        return calls.rows(np.sort(list(firsts.values()))) if firsts else None
+        return rows
 
     def begin(self, start: int) -> Calls | None:
         """Count and return the first `start` blocks' values, and expect to replay the others."""
         blocks, target = self.journal.blocks, self._target
-        earlier, self.failures, self.arrived = (
-            self.inside(blocks[:start], CALLED, ADDED),
-            Failures(target),
-            [],
-        )
-        target.failures = 0
-        known = set(keys_of(earlier.points)) if earlier else set()
+        self.failures, self.arrived, target.failures = Failures(target), [], 0
+        earlier, later = self.inside(blocks[:start]), self.inside(blocks[start:])
+        self._unused = set(keys_of(later.points)) if later else set()
         if earlier:
+            self._unused.difference_update(keys_of(earlier.points))
             target.calls += len(earlier.points)
-            self.failures.note_good(earlier)
-        if failed := self.inside(blocks[:start], FAILED):
-            points = failed.points[[key not in known for key in keys_of(failed.points)]]
-            target.calls += len(points)
+            if self._skips:
+                self.failures.note_good(earlier)
+        if failed := standing_failures(blocks[:start]):
+            points = np.array([point for point, _ in failed.values()])
+            target.calls += len(points := points[self._rows_inside(points)])
             if self._skips:
                 self.failures.note(points)
-        later = self.inside(blocks[start:], CALLED, ADDED)
-        self._unused = set(keys_of(later.points)) - known if later else set()
         return earlier
 
     def unused(self) -> Calls | None:
@@ -107,9 +117,48 @@ class Ledger:
 
     def __call__(self, points: Array) -> Calls:
         calls, is_good = self.tried(points)
+        if len(self._streak) >= self._long_streak:
+            self._check_still_works()
         if calls is not None and is_good.all():
             return calls
         return self.failures.filled(points, calls, is_good)
+
+    def _check_still_works(self) -> None:
+        """After many failures in a row, raise if f fails where it has worked, as in an outage."""
+        self._long_streak = 2 * len(self._streak)
+        point = self.failures.good_point
+        if self._target.calls < self.max_calls and self.value_at(point) is None:
+            raise self.too_many(
+                f"f has stopped working: it failed {len(self._streak):,} times in a row, and then "
+                f"at {spell_point(point)}, where it had worked"
+            )
+
+    def too_many(self, what: str) -> ValueError:
+        """Return the error for failures that are no property of their points, and withdraw them."""
+        if self._streak:
+            calls = Calls(np.array(self._streak), np.empty((len(self._streak), 0)))
+            self._append(Block(WITHDRAWN, calls), math.inf)
+        latest = self.failures.latest
+        error = ValueError(f"{what}. The last failure: {_reason(latest)}" if latest else what)
+        error.__cause__ = latest
+        return error
+
+    def value_at(self, point: Array) -> Array | None:
+        """Return f's (m,) value, or None for a failure that is skipped. Keep and count nothing."""
+        values: list[Array] = []
+
+        def keep(rows: Array, calls: Calls, seconds: float) -> None:
+            values.append(calls.values[0])
+
+        skip = (lambda rows, error: None) if self._skips else None
+        self._finish(Batch(self._target, point[None], Pace(False, True), keep, skip))
+        return values[0] if values else None
+
+    def _finish(self, batch: Batch) -> None:
+        self.run(batch)
+        if batch.error is not None:
+            self.raised = batch.error
+            raise batch.error
 
     def tried(self, points: Array) -> tuple[Calls | None, Array]:
         """Return the rows that have values, if any do, and which of the (n, d) points those are."""
@@ -160,6 +209,7 @@ class Ledger:
 
         def keep(rows: Array, calls: Calls, seconds: float) -> None:
             self.arrived.append((wanted[rows], calls))
+            self._streak, self._long_streak = [], POLICY.long_streak
             target.calls += len(rows)
             numbers = sum(part.size for part in calls if part is not None)
             self._numbers += numbers
@@ -172,13 +222,11 @@ class Ledger:
             target.calls += len(rows)
             self.failures.latest = error
             calls = Calls(points[wanted[rows]], np.empty((len(rows), 0)))
+            self._streak += list(calls.points)
             self._append(Block(FAILED, calls, _reason(error)), self.pace.longest)
 
         chosen = points if len(wanted) == len(points) else points[wanted]
-        batch = Batch(target, chosen, self.pace, keep, skip if self._skips else None)
-        self.run(batch)
-        if batch.error is not None:
-            raise batch.error
+        self._finish(Batch(target, chosen, self.pace, keep, skip if self._skips else None))
 
     def _append(self, block: Block, seconds: float) -> None:
         self.journal.append([block], self.layout, "f", seconds > POLICY.syncing_seconds)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arguments import Array, spell_point
-from .batches import Batch, Pace
 from .calls import Calls
 from .ledger import Ledger
 from .samples import AGREEMENT
@@ -33,19 +32,22 @@ _ADVICE = "Each function needs a Samples of its own."
 
 
 def groups_to_check(blocks: list[Block]) -> list[list[Block]]:
-    """Return the blocks up to the last call, which all agreed then, and those added since."""
+    """Return the blocks up to the last call, which all agreed then, and those added since.
+
+    The latest to be added are the likeliest to be wrong, and so are a group of their own.
+    """
     last = max((i for i, block in enumerate(blocks, 1) if block.kind == CALLED), default=0)
     added = [block for block in blocks[last:] if block.kind == ADDED]
-    return [group for group in (blocks[:last], added) if group]
+    return [group for group in (blocks[:last], added[:-1], added[-1:]) if group]
 
 
-def check_same_function(ledger: Ledger, target: Target, tolerance: Tolerance, skips: bool) -> None:
+def check_same_function(ledger: Ledger, target: Target, tolerance: Tolerance) -> None:
     """Call the target again at a stored point of each group. Raises ValueError if it differs."""
     journal = ledger.journal
     if journal.layout is None:
         return
     journal.layout.merged(ledger.layout, "the domain")
-    groups = [ledger.inside(x, CALLED, ADDED) for x in groups_to_check(journal.blocks)]
+    groups = [ledger.inside(x) for x in groups_to_check(journal.blocks)]
     if groups and not any(groups):
         raise ValueError(
             f"none of the {len(ledger.samples):,} samples is in this domain, so they cannot be "
@@ -54,7 +56,7 @@ def check_same_function(ledger: Ledger, target: Target, tolerance: Tolerance, sk
     for calls in filter(None, groups):
         for row in _most_telling(calls, target)[: POLICY.tries]:
             point, stored = calls.points[row], calls.values[row]
-            if (value := _value_at(ledger, target, point, skips)) is not None:
+            if (value := ledger.value_at(point)) is not None:
                 break
         else:
             raise ValueError(
@@ -67,7 +69,7 @@ def check_same_function(ledger: Ledger, target: Target, tolerance: Tolerance, sk
         room = np.clip(POLICY.tolerance_share * allowed, POLICY.rounding * sizes, AGREEMENT * sizes)
         gap = np.abs(value - stored)
         for _ in range(POLICY.repeats):
-            if (gap <= room).all() or (again := _value_at(ledger, target, point, skips)) is None:
+            if (gap <= room).all() or (again := ledger.value_at(point)) is None:
                 break
             room = np.maximum(room, np.minimum(POLICY.noise * np.abs(again - value), allowed))
             if np.array_equal(again, value):
@@ -89,19 +91,3 @@ def _most_telling(calls: Calls, target: Target) -> Array:
     is_clear = (sizes >= np.median(sizes, axis=0)) & (sizes > 0)
     ranks: Array = np.lexsort((sizes.max(1), -is_clear.sum(1), counts[which] > 1, ~is_general))
     return ranks
-
-
-def _value_at(ledger: Ledger, target: Target, point: Array, skips: bool) -> Array | None:
-    """Return f's (m,) value, on a worker if there are any, and keep nothing."""
-    values: list[Array] = []
-    batch = Batch(
-        target,
-        point[None],
-        Pace(target.vectorized, True),
-        lambda _, calls, seconds: values.append(calls.values[0]),
-        (lambda *_: None) if skips else None,
-    )
-    ledger.run(batch)
-    if batch.error is not None:
-        raise batch.error
-    return values[0] if values else None

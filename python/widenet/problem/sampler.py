@@ -21,6 +21,7 @@ class Sampler:
     Attributes:
         count: the number of points.
         stored: how many of the first were there before the route began. It should fit them.
+        spent_before: the calls that those took.
         reserved: calls of the budget that are set aside for tracing.
         tolerance: it gives the units of every residual and error here, which are shares of the
             target's size for a relative one. By default they are absolute.
@@ -30,10 +31,14 @@ class Sampler:
         self, target: Target, max_calls: float = math.inf, tolerance: Tolerance | None = None
     ) -> None:
         self.target, self.max_calls, self.tolerance = target, max_calls, tolerance or Tolerance()
-        self.count = self.stored = self.reserved = 0
-        self._spread: list[range] = []
-        self._points, self._values = _GrowingArray(), _GrowingArray()
+        self.stored = self.reserved = self.spent_before = 0
+        self._preloaded: Calls | None = None
         self._zeros: ZeroWatch | None = ZeroWatch(target, self.tolerance, lambda: self.calls_left)
+        self._clear()
+
+    def _clear(self) -> None:
+        self.count = 0
+        self._points, self._values = _GrowingArray(), _GrowingArray()
         self._latest: tuple[Network | None, _GrowingArray] = None, _GrowingArray()
 
     @property
@@ -75,23 +80,31 @@ class Sampler:
 
     def probe(self, unit: Array, rng: np.random.Generator) -> None:
         """Add points of the unit cube that are meant to cover the domain."""
-        self._spread.append(range(self.count, self.count + len(unit)))
-        self.add(self.target.probes(unit, rng))
+        if len(unit):
+            self.add(self.target.probes(unit, rng))
 
-    def distinct(self, spread_only: bool = False) -> Array:
-        """Return the rows at which each point first appears: all, or those from `probe`."""
+    def distinct(self) -> Array:
+        """Return the rows at which each point first appears."""
         rows: Array = np.sort(np.unique(self.points, axis=0, return_index=True)[1])
-        if spread_only:
-            is_spread = np.zeros(self.count, bool)
-            for some in self._spread:
-                is_spread[some.start : some.stop] = True
-            return rows[is_spread[rows]]
         return rows
 
     def preload(self, calls: Calls) -> None:
         """Begin with the rows of a store."""
-        self.stored = len(calls.points)
+        self._clear()
+        self._preloaded, self.stored, self.spent_before = (
+            calls,
+            len(calls.points),
+            self.target.calls,
+        )
         self.record(*calls)
+
+    def withhold(self, share: float, rng: np.random.Generator) -> Calls:
+        """Start again without a random share of the stored rows, and return those."""
+        stored = self._preloaded
+        assert stored is not None
+        is_held = rng.permutation(self.stored) < int(share * self.stored)
+        self.preload(stored.rows(~is_held))
+        return stored.rows(is_held)
 
     def close(self, calls: Calls | None) -> None:
         """Allow no more calls, and take any last values."""

@@ -11,7 +11,7 @@ from ..core.frames import labels_of, read_frame
 from ..core.public import public
 from ..core.state import VERSION, check_version
 from .calls import Calls, keys_of
-from .journal import Journal, Layout, gathered
+from .journal import Journal, Layout, gathered, standing_failures
 from .store import ADDED, CALLED, FAILED, Block, Store, as_path
 
 
@@ -69,17 +69,10 @@ class Samples:
     @property
     def failures(self) -> list[Failure]:
         """The calls that `failures="skip"` passed over, as pairs of a point and a reason."""
-        failures = {
-            key: Failure(point.copy(), block.reason)
-            for block in self._blocks()
-            if block.kind == FAILED
-            for key, point in zip(keys_of(block.calls.points), block.calls.points, strict=True)
-        }
-        mended = set(keys_of(self.X)) if failures else set()
-        return [failure for key, failure in failures.items() if key not in mended]
+        return [Failure(x.copy(), why) for x, why in standing_failures(self._blocks()).values()]
 
     def __len__(self) -> int:
-        return sum(len(block.calls.points) for block in self._blocks() if block.kind != FAILED)
+        return sum(len(x.calls.points) for x in self._blocks() if x.kind in (CALLED, ADDED))
 
     def __bool__(self) -> bool:
         """An empty store is still a store, as in `samples or wn.Samples()`."""

@@ -20,7 +20,8 @@ from ..core.arguments import FLOAT64, Array
 from .calls import Calls
 
 APPLICATION_ID, VERSION = int.from_bytes(b"wnet"), 1
-CALLED, ADDED, FAILED = "called", "added", "failed"
+# The kinds of block. The last withdraws failures, so that those points are called again.
+CALLED, ADDED, FAILED, WITHDRAWN = "called", "added", "failed", "withdrawn"
 _SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
     "CREATE TABLE blocks (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, inputs INTEGER NOT NULL, "

@@ -48,7 +48,10 @@ class ZeroWatch:
                 return ""
             if self._calls_left() < 1:
                 return f"between {spell_point(ends[0])} and {spell_point(ends[1])}"
-            ends[bool(self._target(middle)[0, output] > 0)] = middle[0]
+            point, value = self._target.at(middle)
+            if not np.array_equal(point, middle):  # f fails there.
+                return ""
+            ends[bool(value[0, output] > 0)] = middle[0]
         return f"near {spell_point(np.array([float(f'{x:.5g}') for x in ends[0]]))}"
 
 

@@ -16,15 +16,17 @@ from ...core.environment import default_arithmetic
 from ...core.forms.grids import Hats, Towers
 from ...core.limits import limits, spell_count
 from ...core.network import compact_network
+from ...core.progress import progress_line
 from ...problem.approximation import Approximation
 from ...problem.domain import Domain
 from ...problem.sampler import Sampler
 from ...problem.samples import Samples
 from ...problem.target import Target
 from ...problem.tolerance import Tolerance
-from ..lipschitz.slopes import check_theorem_applies
+from ..lipschitz.slopes import check_may_skip, check_theorem_applies
 from ..session import Session, Start
 from .bounds import lipschitz_bound, reach
+from .holes import fill_holes
 from .policy import POLICY
 
 _KINDS: dict[str, type[Towers | Hats]] = {"sigmoid": Towers, "relu": Hats}
@@ -103,6 +105,7 @@ def towers(
             assessment = grids.size_from_lipschitz(float(np.min(tolerance.absolute)), lipschitz)
         return conclude(assessment, "Use more cells, or leave cells out to have them chosen.")
 
+    check_may_skip(failures, lipschitz)
     options = counts, lipschitz, activation, prove
     usual = min(math.prod(counts or ()), limits.grid_values) + POLICY.usual_search, _IF_SLOW
     shared = seed, samples, failures, max_seconds, workers
@@ -153,8 +156,17 @@ class _Refinement:
     def _sample(self, cells: tuple[int, ...]) -> Towers | Hats:
         self._check_size(cells)
         grid = self._kind.grid_for(self._target.chart.box, cells)
-        points = grid.sample_points(0, min(grid.samples, POLICY.first_batch))
-        points, first = self._target.at(points)
+        holes: list[Array] = []
+
+        def batch(start: int, size: int) -> tuple[Array, Array]:
+            asked = grid.sample_points(start, min(size, grid.samples - start))
+            points, values = self._target.at(asked)
+            if self._target.failures:
+                has_failed = (points != self._target.nearest(asked)).any(axis=1)
+                holes.append(start + np.flatnonzero(has_failed))
+            return points, values
+
+        points, first = batch(0, POLICY.first_batch)
         self._samples.record(points[:1], first[:1])
         self._outputs = first.shape[1]
         self._check_size(cells)
@@ -162,11 +174,22 @@ class _Refinement:
         values[: len(first)] = first
         size = max(POLICY.batch_coordinates // len(cells), POLICY.least_batch)
         for start in range(len(first), grid.samples, size):
-            points = grid.sample_points(start, min(size, grid.samples - start))
-            values[start : start + size] = self._target(points)
+            values[start : start + size] = batch(start, size)[1]
+        if holes:
+            is_hole = np.zeros(self._kind.shape_for(cells), bool)
+            is_hole.flat[np.concatenate(holes)] = True
+            fill_holes(values.reshape(*is_hole.shape, -1), is_hole)
         return self._kind(self._target.chart.box, cells, values)
 
     def build(self, cells: tuple[int, ...]) -> Assessment:
+        status = f"{math.prod(cells):,} cells"
+        if self._best is not None and self._tolerance is not None:
+            status += f", {self._best.excess:.3g} x tolerance so far"
+        with progress_line("towers") as report:
+            report(status)
+            return self._build(cells)
+
+    def _build(self, cells: tuple[int, ...]) -> Assessment:
         form = self._sample(cells)
         network = compact_network(form, scalar=self._target.scalar)
         if (stored := self._stored) is not None:  # They are too many to keep, bar the worst.

@@ -23,6 +23,7 @@ from ..coordinates import choose_coordinates, readout_targets, still_covering
 from ..request import Request
 from ..selection import ModelSelection
 from .policy import ROWS, STALL, STEPS
+from .stored import StoredRows
 from .structure import find_structure
 
 
@@ -69,13 +70,17 @@ class Growth:
         self._rows, self._importance = np.empty(0, np.intp), np.empty(0)
         self._spread_rows, self._is_confined = 0, False
         self._frame = Frame.around(samples.target)
+        self._selection.hold_out()
+        self._stored = StoredRows(samples)
+        self._add_rows(self._stored.first())
         first = max(ROWS.first, ROWS.first_per_input * d)
         self._add_spread_rows(int(min(first, ROWS.first_share * samples.max_calls)))
         outputs = samples.values.shape[1]
         self._links = Links.identity(outputs)
         self._fit = LeastSquares(ShallowWeights.empty(request.activation, d, outputs), rng)
         self._load_rows()
-        self._probe(min(ROWS.first_probes, ROWS.first_probe_share * samples.max_calls))
+        spare = self._selection.budget.spare
+        self._probe(min(ROWS.first_probes, ROWS.first_probe_share * samples.max_calls, spare))
         self._links = choose_coordinates(request)
         self._frame = find_structure(request, self._links)
         inputs = d if self._frame.basis is None else len(self._frame.basis)
@@ -161,8 +166,8 @@ class Growth:
 
     def _add_spread_rows(self, count: int) -> None:
         """Fit `count` more points, spread evenly but denser towards the faces."""
-        samples = self._samples
-        count = int(min(count, self._selection.budget.spare))
+        samples, spare = self._samples, self._selection.budget.spare
+        count = int(min(count, spare + samples.stored))
         if count < 1:
             return
         while len(self._spare) < count:  # Sobol points are balanced in powers of two.
@@ -176,9 +181,12 @@ class Growth:
         if self._is_confined:
             near = int(ROWS.confined_share * count)
             unit[:near] = self._near_hard_rows(near)
-        self._add_rows(samples.count + np.arange(count))
+        total = math.inf if self._is_confined else self._spread_rows + count
+        stored, unit = self._stored.standing_in(unit, total, spare >= 1)
+        unit, before = unit[: int(min(len(unit), spare))], samples.count
         samples.probe(unit, self._rng)
-        self._spread_rows += count
+        self._add_rows(np.append(stored, np.arange(before, samples.count)))
+        self._spread_rows += count if spare >= count else len(stored) + len(unit)
 
     def _near_hard_rows(self, count: int) -> Array:
         """Return points of the unit cube around the rows that hold most of the loss."""

@@ -15,6 +15,11 @@ class RowPolicy:
     first: int = 256
     first_per_input: int = 16
     first_share: float = 1 / 4
+    # This many stored samples are fitted from the start. Others stand in for new rows that are
+    # within a share of the rows' spacing, by a search that may be off by a further share.
+    most_stored: int = 1000
+    stored_reach: float = 0.5
+    stored_slack: float = 1
     # Probes that show the range of f before any fit.
     first_probes: int = 1500
     first_probe_share: float = 1 / 10

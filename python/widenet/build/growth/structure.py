@@ -72,7 +72,8 @@ def find_structure(request: Request, output_links: Links) -> Frame:
     target, rng = request.samples.target, request.rng
     frame, d = Frame.around(target), target.dimension
     # In a region, a step along an axis may be turned aside by the boundary.
-    if d == 1 or target.domain.where or request.samples.calls_left < POLICY.calls_per_input * d:
+    is_region = target.domain.where or target.failures
+    if d == 1 or is_region or request.samples.calls_left < POLICY.calls_per_input * d:
         return frame
     samples = _Readouts(request, output_links)
     active, links = _interactions(samples, rng)

@@ -36,3 +36,10 @@ def check_theorem_applies(samples: Sampler) -> None:
         raise ValueError("lipschitz= needs f on a whole box, and cannot take a region")
     if samples.tolerance.floor is not None:
         raise ValueError("lipschitz= bounds an absolute error, and cannot take wn.relative")
+
+
+def check_may_skip(failures: object, lipschitz: float | None) -> None:
+    if lipschitz is not None and isinstance(failures, str) and failures == "skip":
+        raise ValueError(
+            "lipschitz= needs a value of f at every sample, so it cannot go with failures='skip'"
+        )
