@@ -174,3 +174,22 @@ def cases() -> list[Case]:
         for problem, *budgets in group
         for calls in budgets
     ]
+
+
+def rough(seed: int) -> list[Problem]:
+    """Return peaks, kinks and singular edges at random places, which are hardest to claim for."""
+    rng, found = np.random.default_rng(seed), []
+    for d in 1, 2, 3, 5:
+        c, a = rng.uniform(0.15, 0.85, d), rng.uniform(0.5, 1.5, d) / d
+        families = {
+            "cone": lambda X, c=c: np.linalg.norm(X - c, axis=1),
+            "root": lambda X, a=a: np.sqrt(X @ a),
+            "crease": lambda X, c=c, a=a: np.abs((X - c) @ a) + np.sin(2 * X[:, 0]) / 4,
+            "peak": lambda X, c=c, a=a: 1 / (1 + 40 * (X - c) ** 2 @ a),
+            "front": lambda X, c=c, a=a: np.tanh(12 * (X**2 - c**2) @ a),
+        }
+        found += [
+            Problem(name, lambda X, f=f, d=d: f(X.reshape(len(X), d)), [(0, 1)] * d)
+            for name, f in families.items()
+        ]
+    return found

@@ -21,7 +21,7 @@ from simulators import Case, cases
 CACHE = Path(os.environ.get("WIDENET_BENCH_CACHE", Path(tempfile.gettempdir(), "widenet-bench")))
 MOST_SECONDS = 100
 # SMT's default takes minutes past the first of these products of calls and inputs, so it then
-# gets one random start and not ten. Past the other limits it is KPLS, SMT's kriging for large cases.
+# gets one random start and not ten. Past the other limits, SMT's KPLS stands in for it.
 FULL_KRIGING, ANY_KRIGING, MOST_KRIGED_CALLS = 2500, 10_000, 500
 
 Fitted = tuple[str, Callable[[np.ndarray], np.ndarray]]

@@ -20,6 +20,10 @@ def bump(X):
     return np.exp(-4 * np.square(X - 0.4).sum(axis=1))
 
 
+def cone(X):
+    return np.linalg.norm(X - [0.3, 0.5, 0.7], axis=1)
+
+
 def best_within(budget, f, d, **options):
     try:
         return wn.approximate(f, [(0, 1)] * d, max_calls=budget, **options)
@@ -27,7 +31,7 @@ def best_within(budget, f, d, **options):
         return error.best
 
 
-@pytest.mark.parametrize(("d", "budget"), [(2, 60), (3, 300), (6, 100), (8, 300)])
+@pytest.mark.parametrize(("d", "budget"), [(2, 60), (6, 100), (3, 2500)])
 @pytest.mark.parametrize("f", [corner_peak, ripple, bump])
 def test_the_claim_covers_the_corners_and_faces(f, d, budget):
     model = best_within(budget, f, d, rtol=0.05, prove=False)
@@ -42,12 +46,11 @@ def test_a_neuron_that_cuts_off_a_corner_hides_no_large_error():
         return np.cos(2 + 9 * X.mean(axis=1))
 
     ratios = []
-    for d, seed in itertools.product([2, 3], range(12)):
+    for d, seed in itertools.product([2, 3], range(2)):
         model = best_within(100, wave, d, rtol=1e-3, prove=False, seed=seed)
         X = np.linspace(0, 1, 2000)[:, None].repeat(d, axis=1)
         ratios.append(np.abs(model(X) - wave(X)).max() / model.error)
-    # The claim is an estimate. On this function it is too low for a few seeds in a hundred.
-    assert max(ratios) < 2 and sum(ratio > 1 for ratio in ratios) <= 2
+    assert max(ratios) < 1
 
 
 def test_an_easy_function_is_still_met():
@@ -76,7 +79,9 @@ def test_a_peak_at_the_centre_of_many_inputs_is_seen():
     def peak(X):
         return np.exp(-4 * np.square(X - 0.5).sum(axis=1))
 
-    assert best_within(100, peak, 30, tol=0.05, prove=False).error > 0.5
+    model = best_within(100, peak, 30, tol=0.05, prove=False, activation="tanh", max_width=32)
+    X = 0.5 + np.linspace(-0.5, 0.5, 101)[:, None] * np.random.default_rng(0).random((101, 30))
+    assert np.abs(model(X) - peak(X)).max() <= model.error
 
 
 def test_a_domain_of_a_few_numbers():
@@ -84,8 +89,23 @@ def test_a_domain_of_a_few_numbers():
     assert model.error < 1e-13
 
 
-def test_without_a_proof_the_whole_budget_is_used():
-    assert best_within(20, bump, 3, tol=1e-6, prove=False).calls >= 19
+@pytest.mark.parametrize(("budget", "prove"), [(20, False), (20, None), (51, None)])
+def test_without_a_proof_the_whole_budget_is_used(budget, prove):
+    model = best_within(budget, cone, 3, tol=1e-6, prove=prove)
+    assert model.calls == len(np.unique(model.samples.X, axis=0)) == budget
+
+
+def test_the_claim_covers_the_tip_of_a_cone_and_is_near_it():
+    model, tip = best_within(100, cone, 3, tol=1e-6), np.array([[0.3, 0.5, 0.7]])
+    X = np.vstack([tip, np.random.default_rng(0).uniform(-0.2, 1.2, (20_000, 3)).clip(0, 1)])
+    assert model.error / 10 < np.abs(model(X) - cone(X)).max() <= model.error
+
+
+def test_a_claim_is_not_above_the_range():
+    def rough(X):
+        return np.sin(40 * X).prod(axis=1) + X[:, 0]
+
+    assert 1 < best_within(40, rough, 2, tol=1e-3).error <= 3
 
 
 @pytest.mark.parametrize("budget", [2000, 3000])

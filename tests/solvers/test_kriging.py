@@ -10,11 +10,12 @@ from widenet.solvers.likelihood import negative_log_likelihood
 from widenet.solvers.process import Link, Process
 
 SHAPES = {"offset": 1, "scales": 3, "rough": 2, "warps": 3, "bends": 3, "ridges": (2, 3)}
-SHAPES |= {"effects": 3, "decays": 3, "noise": 1}
+SHAPES |= {"effects": 3, "decays": 3, "trend": 1, "noise": 1}
+TERMS = np.array([[[0, 2], [1, 1]], [[2, 3], [0, 0]]])
 
 
 def random_kernel(rng):
-    return Kernel({name: rng.normal(-0.5, 0.3, shape) for name, shape in SHAPES.items()}, 6)
+    return Kernel({name: rng.normal(-0.5, 0.3, shape) for name, shape in SHAPES.items()}, 6, TERMS)
 
 
 def error_of(f, n, d, **options):
@@ -32,7 +33,7 @@ def test_the_gradient_matches_central_differences(name):
     kernel, X, y = random_kernel(rng), rng.uniform(-1, 1, (20, 3)), rng.normal(size=(20, 2))
     step = 1e-5 * rng.normal(size=SHAPES[name])
     up, down = (
-        negative_log_likelihood(Kernel(kernel.blocks | {name: block}, 6), X, y)[0].mean()
+        negative_log_likelihood(Kernel(kernel.blocks | {name: block}, 6, TERMS), X, y)[0].mean()
         for block in (kernel.blocks[name] + step, kernel.blocks[name] - step)
     )
     gradient = negative_log_likelihood(kernel, X, y)[1][name]
@@ -58,8 +59,9 @@ def test_leave_one_out_residuals_match_refits(is_log):
         (lambda X: np.cos(X @ np.linspace(1, 2, 6)), 60, 6, 0.02),
         (lambda X: np.exp(-8 * np.square(X - 0.4).sum(1)), 40, 4, 1e-3),
         (lambda X: np.log(X[:, 0] + 0.01) * (X[:, 1] - 0.5), 40, 2, 0.02),
+        (lambda X: np.square(X[:, 1:] - X[:, :-1] ** 2).sum(1), 90, 6, 1e-9),
     ],
-    ids=["bowl", "ridge", "logarithm of the output", "logarithm of an input"],
+    ids=["bowl", "ridge", "logarithm of the output", "logarithm of an input", "polynomial"],
 )
 def test_structure_is_found(f, n, d, most):
     assert error_of(f, n, d) < most

@@ -20,7 +20,8 @@ ROUNDING_SHARE = 0.5
 # A bump's moments are smooth, and their peaks are read from a grid of 1,024 points a step.
 BUMP_MOMENTS = 1.005
 
-# With few calls, peaks lie between the points, the more so with more inputs. `bench/run budgets`.
+# With few calls, peaks lie between the points, the more so with more inputs. `bench/run claims`
+# with `--max-calls`.
 FEW_CALLS: ByInputs = (1, 1.1), (3, 1.4), (math.inf, 1.6)
 # The claim is then this many of the Gaussian process's standard deviations above its mean. As with
 # Student's t, a spread that rests on n points gets a further share of FEW_POINTS / n.
@@ -33,6 +34,17 @@ UNSEEN_POINTS = 30
 # Those say nothing of a place that is GAP times as far from the samples as they were. The claim is
 # then UNSEEN_GAP times the furthest that the network gets from any value of f. `bench/run stopped`.
 GAP, UNSEEN_GAP = 3, 3
+
+# A statistical model's largest error, over the signs of it that `posterior.py` adds up. One with n
+# rows gets a further share of FEW_ROWS / n. All of these are from `bench/run few_calls claims`.
+POSTERIOR: ByInputs = (1, 1.9), (2, 2.25), (3, 2.5), (math.inf, 2.7)
+FEW_ROWS = 8
+# The signs use this many of the latest batches. An error seen in one fades with this power of the
+# fall in the model's doubt. The worst leave-one-out error overstates, and counts this share.
+RECENT_BATCHES, FADING, LEFT_OUT = 2, 0.7, 0.15
+# A network's distance from the model is searched at no cost, and added with this factor. The
+# model's own error counts at least this share of its largest wherever that distance peaks.
+COPY, LEAST_DOUBT = 1.2, 0.5
 
 # Another evaluator's rounding, above the largest in a simulation of it. With more inputs, it peaks
 # in corners that few points reach. `bench/run exports`.

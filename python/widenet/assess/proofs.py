@@ -104,6 +104,8 @@ class Prover:
 
     def _checked_formula(self, goal: Array) -> Formula | None:
         samples = self._samples
+        if self._formula is None and samples.calls_left + samples.reserved < TRACED_POINTS:
+            self._untraceable = self._untraceable or "max_calls leaves no calls for that"
         if self._untraceable:
             return None
         try:

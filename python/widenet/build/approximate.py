@@ -21,6 +21,7 @@ from .knots import PIECEWISE_LINEAR, place_knots
 from .lipschitz.ridges import construct_ridges
 from .lipschitz.slopes import check_may_skip
 from .request import Request
+from .sequential.route import SequentialDesign, suits
 from .session import Session, Start
 
 _FEWEST_CALLS = 20
@@ -36,7 +37,7 @@ def approximate(
     tol: Any = None,
     *,
     rtol: Any = None,
-    activation: str = "tanh",
+    activation: str | None = None,
     dtype: DTypeLike = np.float64,
     prove: bool | None = None,
     lipschitz: float | None = None,
@@ -58,7 +59,7 @@ def approximate(
         tol: the largest error: a number, a `wn.relative`, or a list with one for each output.
         rtol: a share of each output's whole range, and so not a relative error: for that, see
             `wn.relative`. Given `tol` too, the network meets both.
-        activation: any continuous one that is not a polynomial.
+        activation: any continuous one that is not a polynomial. By default "tanh".
         dtype: of the network. The claim is for its weights and arithmetic in this dtype.
         prove: by default a proof is tried, and the claim is "measured" if that fails, with the
             reason in `.note`. True insists on a proof, and False skips it.
@@ -85,7 +86,8 @@ def approximate(
     target = Target(f, Domain(domain), vectorized)
     if tol is None and rtol is None:
         raise ValueError("approximate needs tol or rtol")
-    tolerance, activation = Tolerance.given(tol, rtol), check_universal(activation)
+    tolerance, is_unset = Tolerance.given(tol, rtol), activation is None
+    activation = check_universal("tanh" if is_unset else activation)
     budget = math.inf if max_calls is None else positive_integer(max_calls, "max_calls")
     if budget < _FEWEST_CALLS:
         raise ValueError(f"max_calls must be at least {_FEWEST_CALLS}, to fit and then to measure")
@@ -98,8 +100,9 @@ def approximate(
     def route(start: Start) -> Approximation:
         sampler, prover = start.samples, Prover(start.samples, prove)
         request = Request(
-            sampler, tolerance, prover, activation, dtype, most_width, start.rng, start.interim
-        )
+            sampler, tolerance, prover, activation, dtype, most_width, start.rng, start.interim,
+            is_unset,
+        )  # fmt: skip
         if tolerance.is_a_list:  # One call shows whether its length is right.
             tolerance.allowed(
                 sampler.values if sampler.count else sampler.add(target.example[None])
@@ -108,7 +111,7 @@ def approximate(
             return construct_ridges(request, lipschitz)
         if target.dimension == 1 and activation in PIECEWISE_LINEAR and not target.domain.where:
             return place_knots(request)
-        return Growth(request).run()
+        return (SequentialDesign if suits(sampler) else Growth)(request).run()
 
     options = activation, dtype, prove, lipschitz, most_width
     usual = (_USUAL_CALLS * target.dimension, _IF_SLOW) if max_calls is None else None

@@ -27,6 +27,8 @@ class Request:
     max_width: int | None
     rng: np.random.Generator
     interim: Interim
+    # The caller named no activation, so an exponential may follow the hidden layer.
+    may_add_layers: bool = False
 
     def aims(self) -> Array:
         """Return each output's tolerance, or the nearest that the dtype could reach."""

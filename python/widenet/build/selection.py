@@ -107,16 +107,16 @@ class ModelSelection:
             return conclude(assessment)
         self.remember(network, error := self._worst_error(network))
         if self._request.prover.refutations == POLICY.most_refutations:
-            return self._end(assessment, "The proof keeps finding errors that no sampling shows.")
+            return self.end(assessment, "The proof keeps finding errors that no sampling shows.")
         if self._unseen or not self.budget.can_measure:
             gain = POLICY.gain_with_few_calls if self.budget.is_small else 1
             if gain * self._worst_error(self._best()) < error:
                 return self.finish()
-            return self._end(assessment)
+            return self.end(assessment)
         if assessment.reason is not Reason.FOUND_BY_PROOF:
             aims, estimate = self._request.aims(), assessment.estimate
             if (estimate.errors <= aims).all():  # The dtype can do no better.
-                return self._end(assessment)
+                return self.end(assessment)
             if (estimate.likely <= aims).all():
                 self.goal *= POLICY.goal_after_doubt / float((estimate.errors / aims).max())
         return None
@@ -126,7 +126,7 @@ class ModelSelection:
         assessment = self._assess(self._best(), may_stop=False)
         if assessment.is_final:
             return conclude(assessment)
-        return self._end(assessment, spent_width=spent_width)
+        return self.end(assessment, spent_width=spent_width)
 
     def _assess(self, network: Network, *, may_stop: bool) -> Assessment:
         request = self._request
@@ -147,7 +147,7 @@ class ModelSelection:
         finalists += self._networks[-POLICY.last_finalists :]
         return min((network for _, network in finalists), key=self._worst_error)
 
-    def _end(
+    def end(
         self,
         assessment: Assessment,
         otherwise: str = "The error has stopped falling.",

@@ -15,6 +15,7 @@ of structure, and a kernel has only those that it is given:
     ridges     E also holds these linear combinations of the axes
     effects    F holds Chebyshev polynomials of each axis, of this size: an additive model
     decays     and they decay at this rate
+    trend      F also holds the terms of a sparse polynomial, of this size
     noise      the variance added to each observation
 
 Sizes and rates are logarithms.
@@ -28,6 +29,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ..core.arguments import Array
+from .chaos import evaluate_terms
 
 Hyperparameters: TypeAlias = dict[str, Array]
 
@@ -50,12 +52,16 @@ class Features:
 
 @dataclass(frozen=True)
 class Kernel:
-    """Attributes:
-    degree: of the additive model's polynomials.
+    """A covariance function.
+
+    Attributes:
+        degree: of the additive model's polynomials.
+        terms: of the trend, as in `chaos.py`.
     """
 
     blocks: Hyperparameters
     degree: int
+    terms: Array | None = None
 
     @property
     def noise(self) -> float:
@@ -96,6 +102,9 @@ class Kernel:
         )
         if "ridges" in self.blocks:
             radial = np.hstack([radial, points @ self.blocks["ridges"].T])
+        if self.terms is not None:
+            trend = np.exp(self.blocks["trend"]) * evaluate_terms(self.terms, points)
+            additive = np.hstack([additive, trend])
         return Features(radial, additive, polynomials)
 
     def between(self, a: Features, b: Features) -> Array:
@@ -160,6 +169,10 @@ class Kernel:
         if "ridges" in self.blocks:
             count = len(self.blocks["ridges"])
             found["ridges"], radial = radial[:, -count:].T @ points, radial[:, :-count]
+        if self.terms is not None:
+            count = len(self.terms)
+            found["trend"] = (additive[:, -count:] * features.additive[:, -count:]).sum()[None]
+            additive = additive[:, :-count]
         inner = np.zeros((n, d, terms))
         for outer, sizes, size, rate in (
             (radial, self.radial_sizes(), "scales", "bends"),

@@ -5,55 +5,12 @@ sign. A few steps of the likelihood's optimiser show which are worth more. Those
 weighted by their likelihood and their leave-one-out error.
 """
 
-import math
-from dataclasses import dataclass, replace
-
 import numpy as np
 
 from ..core.arguments import Array
 from .blas import serial_blas
-from .covariance import Kernel
-from .likelihood import maximise, negative_log_prior
-from .process import Link, Process
-
-
-@dataclass(frozen=True)
-class KrigingPolicy:
-    """Set by `bench/run few_calls`."""
-
-    # A step costs the cube of the rows, so the race has this many, or this many an input.
-    racing_rows: int = 200
-    racing_rows_per_input: int = 10
-    # The steps that every structure gets, and those that the few best then get.
-    first_steps: int = 22
-    finalists: int = 3
-    final_steps: int = 45
-    # With more rows, the best of those go on with up to this many, for steps * rows^2 of this work.
-    polished: int = 2
-    polishing_rows: int = 1000
-    polishing_work: float = 6e6
-    # The additive model's degree: this many for each row and input, within limits.
-    degrees_per_row: float = 1.0
-    degrees: tuple[int, int] = 6, 24
-    # A ridge has a free weight for each input, which flatters its likelihood by this many nats
-    # each, and its leave-one-out error likewise. It needs this many rows for each.
-    ridge_optimism: float = 2
-    ridge_rows: float = 3
-    most_ridges: int = 3
-    # A process's weight is exp(-misfit / (temperature * rows)) / (leave-one-out error)^power. The
-    # likelihood alone would prefer logarithms that fit the small values, and miss the large.
-    temperature: float = 0.3
-    power: float = 8
-    least_weight: float = 0.05
-    # Logarithms are tried where the largest value is between these multiples of the least.
-    log_ratios: tuple[float, float] = 1.1, 1e200
-    # Outputs get kernels of their own, up to this many. Beyond it, neighbours share one.
-    most_groups: int = 4
-    # The logarithm of the noise's share at the start, for exact values and for measured ones.
-    first_noise: tuple[float, float] = -12, -4
-
-
-POLICY = KrigingPolicy()
+from .process import Process
+from .race import POLICY, Race
 
 
 class Kriging:
@@ -66,6 +23,7 @@ class Kriging:
             saw that row, so with few rows for each input these are too small.
         deviations: (n, m), the standard deviations that the model expects of the residuals.
         noise: (m,), the standard deviation of the noise.
+        is_log: (m,), whether an output is modelled only in logarithms, and so keeps its sign.
     """
 
     def __init__(
@@ -76,6 +34,8 @@ class Kriging:
         self._sizes = np.abs(values).max(axis=0) + 1e-300
         parts = [(process.residuals, process.deviations) for process, _ in members]
         self.residuals, self.deviations = self._mixed(parts, len(values))
+        shares = [np.full(1, float(process.link.is_log)) for process, _ in members]
+        self.is_log = self._averaged(shares, 1)[0] > 1 - POLICY.least_weight / 10
         self.noise = self._averaged([process.noise for process, _ in members], 1)[0]
 
     def _averaged(self, parts: list[Array], rows: int) -> Array:
@@ -108,6 +68,19 @@ class Kriging:
         mean, deviations = self._mixed(parts, len(unit))
         return mean + self._constants, deviations
 
+    @serial_blas()
+    def correlations(self, unit: Array, output: int) -> Array:
+        """Return the (n, n) correlations of an output's errors, by its heaviest member."""
+        weights = [share[process.link.columns == output].sum() for process, share in self.members]
+        if not any(weights):
+            return np.eye(len(unit))
+        covariance = self.members[int(np.argmax(weights))][0].covariance(2 * unit - 1)
+        variances = np.abs(covariance.diagonal())
+        sizes = np.sqrt(variances + 1e-14 * variances.max() + 1e-300)
+        correlations: Array = np.clip(covariance / sizes / sizes[:, None], -1, 1)
+        np.fill_diagonal(correlations, 1)
+        return correlations
+
 
 @serial_blas()
 def krige(
@@ -132,157 +105,14 @@ def krige(
     members: list[tuple[Process, Array]] = []
     contenders: list[Process] = []
     for columns in np.array_split(varying, POLICY.most_groups)[: len(varying)]:
-        race = _Race(points, values, np.ones_like(values) if units is None else units, columns)
+        race = Race(points, values, np.ones_like(values) if units is None else units, columns)
         starts = race.resumed(earlier.contenders) if earlier else []
         if explores or not starts:
-            finalists = race.run(starts + race.fresh(POLICY.first_noise[is_noisy]))
+            finalists = race.run(
+                race.fresh(POLICY.first_noise[is_noisy]) + race.polynomials(), starts
+            )
         else:
-            finalists = race.finish(starts, POLICY.first_steps)
+            finalists = race.polish(starts)
         contenders += finalists
         members += race.weighted(finalists)
     return Kriging(values, members, contenders)
-
-
-_Entry = tuple[Kernel, Link]
-
-
-class _Race:
-    """Successive halving among kernels, for one group of outputs."""
-
-    def __init__(self, points: Array, values: Array, units: Array, columns: Array) -> None:
-        self._points, self._values, self._units, self._columns = points, values, units, columns
-        n, d = points.shape
-        self._order = np.random.default_rng(0).permutation(n)
-        self._racing = min(n, max(POLICY.racing_rows, POLICY.racing_rows_per_input * d))
-        self._racing = min(self._racing, POLICY.polishing_rows)
-        self._degree = int(np.clip(POLICY.degrees_per_row * n / d, *POLICY.degrees))
-        own = values[:, columns]
-        least, most = np.abs(own).min(axis=0), np.abs(own).max(axis=0)
-        has_logs = (np.sign(own) == np.sign(own[0])).all(axis=0)
-        has_logs &= (most / POLICY.log_ratios[0] > least) & (most / POLICY.log_ratios[1] < least)
-        self._links = [Link.fitted(values, columns, is_log=False)]
-        if has_logs.any():
-            self._links.append(Link.fitted(values, columns[has_logs], is_log=True))
-
-    def resumed(self, processes: list[Process]) -> list[_Entry]:
-        """Return the entries for earlier processes, or none unless they cover every output."""
-        entries = [
-            (process.kernel, link)
-            for process in processes
-            for link in self._links
-            if process.link.is_log == link.is_log and process.link.columns[0] == link.columns[0]
-        ]
-        return (
-            entries if any(len(link.columns) == len(self._columns) for _, link in entries) else []
-        )
-
-    def fresh(self, noise: float) -> list[_Entry]:
-        n, d = self._points.shape
-        # Two random points are then about one length scale apart.
-        scales = np.full(d, 0.5 - math.log(d) / 2)
-        plain = {"scales": scales, "rough": np.array([-3.0, 1]), "noise": np.array([noise])}
-        plain["offset"] = np.zeros(1)
-        warped = plain | {"warps": np.zeros(d)}
-        # With many inputs, the likelihood has no slope from the other starts towards a bowl.
-        bowl = {"effects": scales + 2, "decays": np.full(d, -0.1), "noise": np.array([-3.0])}
-        bowl["offset"] = np.array([4 + math.log(d)])
-        kernels = [
-            Kernel(plain, self._degree),
-            Kernel(warped | {"bends": np.full(d, -1.5)}, self._degree),
-            Kernel(warped | {"effects": scales, "decays": np.full(d, -1.0)}, self._degree),
-            *([Kernel(plain | bowl, 2)] if d > 2 else []),
-        ]
-        entries = [(kernel, link) for link in self._links for kernel in kernels]
-        for link in self._links if d > 1 and n >= POLICY.ridge_rows * d else []:
-            centred = self._points - self._points.mean(axis=0)
-            slopes = np.linalg.lstsq(centred, link.forward(self._values), rcond=None)[0]
-            ridge = np.linalg.svd(slopes, full_matrices=False)[0][:, :1].T
-            entries.append((Kernel(plain | {"scales": scales - 1.5, "ridges": ridge}, 2), link))
-        return entries
-
-    def _enriched(self, kernel: Kernel) -> Kernel:
-        """Return the kernel with a little of each structure that it lacks."""
-        scales = kernel.blocks["scales"]
-        extra = {
-            "warps": np.zeros(len(scales)),
-            "bends": np.full(len(scales), -2.5),
-            "effects": np.full(len(scales), scales.max() - 1),
-            "decays": np.full(len(scales), -1.0),
-        }
-        blocks = extra | kernel.blocks | {"noise": kernel.blocks["noise"] + 2}
-        if 0 < len(ridges := blocks.get("ridges", scales[:0])) < POLICY.most_ridges:
-            blocks["ridges"] = np.vstack([ridges, np.exp(scales) * (-1) ** np.arange(len(scales))])
-        return replace(kernel, blocks=blocks, degree=self._degree)
-
-    def run(self, entries: list[_Entry]) -> list[Process]:
-        rows = self._order[: self._racing]
-        processes = [self._improved(entry, rows, POLICY.first_steps) for entry in entries]
-        best = self._best(processes, rows, POLICY.finalists)
-        entries = [(process.kernel, process.link) for process in best]
-        return self.finish(
-            [*entries, (self._enriched(best[0].kernel), best[0].link)], POLICY.final_steps
-        )
-
-    def finish(self, entries: list[_Entry], steps: int) -> list[Process]:
-        """Return the best few after this many more steps, conditioned on all the rows."""
-        rows = self._order[: self._racing]
-        processes = [self._improved(entry, rows, steps) for entry in entries]
-        processes = self._best(processes, rows, POLICY.finalists)
-        if len(rows) < len(self._order):
-            shares = self._weights(processes, rows).max(axis=1)
-            processes = [p for p, share in zip(processes, shares, strict=True) if share > 0]
-            processes = self._best(processes, rows, POLICY.polished)
-            rows = self._order[: POLICY.polishing_rows]
-            steps = min(steps, int(POLICY.polishing_work / len(rows) ** 2))
-        else:
-            steps = 0
-        return [self._conditioned(process, rows, steps) for process in processes]
-
-    def _fitted(self, entry: _Entry, rows: Array, steps: int) -> Kernel:
-        kernel, link = entry
-        latent = link.forward(self._values[rows])
-        return maximise(kernel, self._points[rows], latent, steps) if steps else kernel
-
-    def _improved(self, entry: _Entry, rows: Array, steps: int) -> Process:
-        kernel = self._fitted(entry, rows, steps)
-        return Process(kernel, entry[1], self._points[rows], self._values[rows])
-
-    def _conditioned(self, process: Process, rows: Array, steps: int) -> Process:
-        kernel = self._fitted((process.kernel, process.link), rows, steps)
-        return Process(kernel, process.link, self._points, self._values)
-
-    def _losses(self, processes: list[Process], rows: Array) -> Array:
-        """Return the (processes, outputs) negative log weights, from 0 for the best."""
-        losses = np.full((len(processes), self._values.shape[1]), math.inf)
-        for loss, process in zip(losses, processes, strict=True):
-            columns, kernel = process.link.columns, process.kernel
-            optimism = POLICY.ridge_optimism * np.size(kernel.blocks.get("ridges", ()))
-            misfits = process.misfits + negative_log_prior(kernel) + optimism
-            errors = np.abs(process.residuals / self._units[rows][:, columns]) + 1e-300
-            largest = errors.max(axis=0)
-            log_rms = np.log(largest) + np.log(np.square(errors / largest).mean(axis=0)) / 2
-            loss[columns] = misfits / (POLICY.temperature * len(rows))
-            loss[columns] += POLICY.power * (log_rms + optimism / len(rows))
-        losses = losses[:, self._columns]
-        relative: Array = losses - losses.min(axis=0)
-        return relative
-
-    def _best(self, processes: list[Process], rows: Array, count: int) -> list[Process]:
-        """Return the `count` best, and beyond that any that is the best for some output."""
-        losses = self._losses(processes, rows).min(axis=1)
-        order = np.argsort(losses, kind="stable")[: max(count, int((losses == 0).sum()))]
-        return [processes[i] for i in order]
-
-    def _weights(self, processes: list[Process], rows: Array) -> Array:
-        weights = np.exp(-self._losses(processes, rows))
-        weights[weights < POLICY.least_weight] = 0
-        shares: Array = weights / weights.sum(axis=0)
-        return shares
-
-    def weighted(self, processes: list[Process]) -> list[tuple[Process, Array]]:
-        weights = self._weights(processes, np.arange(len(self._points)))
-        return [
-            (process, row[np.isin(self._columns, process.link.columns)])
-            for process, row in zip(processes, weights, strict=True)
-            if row.any()
-        ]

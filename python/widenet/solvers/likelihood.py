@@ -37,6 +37,7 @@ PRIORS = {
     "ridges": Prior(0, 1, 1, -20, 20, 0.1),
     "effects": Prior(-1, 3, 1.5, -14, 10, 1),
     "decays": Prior(-1.5, 1, 1, -8, -0.05, 0.5),
+    "trend": Prior(2, 0.01, 5, -10, 14, 1),
     # Cholesky's factorisation fails a little below the lower end.
     "noise": Prior(-20, 0.01, 10, math.log(2e-14), 1, 4),
 }

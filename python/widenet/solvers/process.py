@@ -10,8 +10,8 @@ from .likelihood import inverse_factor
 
 # Covariances are made for this many pairs of points at a time, which then stay in the cache.
 _PAIRS = 1 << 16
-# A logarithm is not predicted further than this beyond its values' own span, lest it overflow.
-_LOG_REACH = 5.0
+# The logarithm of a share of the largest value is predicted within these, so that exp is finite.
+_LOG_LIMITS = -500.0, 5.0
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Link:
         if not self.is_log:
             slopes = np.broadcast_to(np.abs(self.sizes) * self.spreads, latent.shape)
             return shares * self.sizes, slopes
-        values = np.exp(np.minimum(shares, _LOG_REACH)) * self.sizes
+        values = np.exp(shares.clip(*_LOG_LIMITS)) * self.sizes
         return values, np.abs(values) * self.spreads
 
 

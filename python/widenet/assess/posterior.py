@@ -1,0 +1,210 @@
+"""A claim from a statistical model of the target. It costs no calls, so all can go to the fit.
+
+The model's standard deviations say where it is least sure, but not by how much: its kernel was
+chosen on the same rows, and real functions are rougher in some places than in others. So they are
+calibrated twice. Nearby leave-one-out residuals give their shape. Their size comes from prequential
+residuals: each batch of calls is predicted before the model sees it. Errors here are in the
+samples' units.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..core.arguments import Array
+from ..core.network import Network
+from ..problem.sampler import HUGE_ERROR, Sampler
+from . import margins
+from .estimates import Estimate
+from .pools import covering, evolve
+from .probes import spread
+from .search import rounding_noise
+
+
+@dataclass(frozen=True)
+class PosteriorPolicy:
+    # Shepard's weights for nearby residuals fall with this power of the squared distance. The mean
+    # of all residuals counts as this share of a neighbour.
+    falloff: int = 3
+    global_weight: float = 0.5
+    # A residual counts as at most this many standard deviations.
+    most_surprise: float = 1e9
+    # The points from which a search for the largest doubt starts, and one for a network's error.
+    pool: int = 600
+    network_pool: int = 2000
+    # One failure may be chance. This many, with no success nearer, mark a place where f fails.
+    failures: int = 2
+
+
+POLICY = PosteriorPolicy()
+
+
+class Posterior(Protocol):
+    """A model of n rows, with (n, m) leave-one-out residuals and their expected sizes."""
+
+    residuals: Array
+    deviations: Array
+    noise: Array
+
+    def predict(self, unit: Array) -> tuple[Array, Array]:
+        """Return the (k, m) means and standard deviations at points of the unit cube."""
+
+
+class Forecast(NamedTuple):
+    """How a model did on k later calls.
+
+    Attributes:
+        errors, doubts: (k, m), what it was off by, and what it expected.
+        largest: (m,), its largest doubt anywhere.
+    """
+
+    errors: Array
+    doubts: Array
+    largest: Array
+
+
+class Doubt:
+    """A model's standard deviations, reshaped by the leave-one-out residuals near each point.
+
+    Attributes:
+        rows: the samples that the model has seen.
+        failed: points of the unit cube at which calls failed.
+        worst_left_out: (m,), the largest leave-one-out errors.
+        pool: (N, d) points of the unit cube, which cover it and crowd where the doubt peaks.
+        in_pool: (N, m), the doubt at each.
+    """
+
+    def __init__(
+        self,
+        model: Posterior,
+        rows: Array,
+        failed: Array,
+        samples: Sampler,
+        rng: np.random.Generator,
+    ) -> None:
+        self.model, self.rows, self._samples = model, rows, samples
+        self._known, target = samples.unit_points[rows], samples.target
+        self.worst_left_out = self.in_units(np.abs(model.residuals), samples.values[rows]).max(0)
+        self.failed = target.to_unit(failed)
+        residuals = np.abs(model.residuals)
+        expected = np.maximum(model.deviations, residuals / POLICY.most_surprise) + 1e-300
+        self._squares = np.square(residuals / expected)
+        pool = covering(target, spread(POLICY.pool, target.dimension, rng), rng)
+        self.pool, self.in_pool = evolve(lambda unit: self(unit)[1], pool, target, rng)
+
+    def __call__(self, unit: Array) -> tuple[Array, Array]:
+        """Return the (k, m) predictions, and the doubts in the samples' units."""
+        from scipy.spatial.distance import cdist
+
+        mean, deviations = self.model.predict(unit)
+        squares = cdist(unit, self._known, "sqeuclidean") + 1e-30
+        # The two nearest rows count fully, since a peak of the error lies between rows.
+        rank = min(1, len(self._known) - 1)
+        weights = np.minimum(np.partition(squares, rank, axis=1)[:, [rank]] / squares, 1)
+        weights **= POLICY.falloff
+        local = np.einsum("kn,nm->km", weights, self._squares)
+        local += POLICY.global_weight * self._squares.mean(axis=0)
+        local /= weights.sum(axis=1, keepdims=True) + POLICY.global_weight
+        doubts = np.hypot(deviations, self.model.noise) * np.sqrt(local)
+        return mean, self.in_units(doubts, mean) * ~self.is_failing(unit)[:, None]
+
+    def is_failing(self, unit: Array) -> Array:
+        """Return whether the calls nearest each point all failed, so that it has no value."""
+        from scipy.spatial.distance import cdist
+
+        if len(self.failed) <= (rank := POLICY.failures - 1):
+            return np.zeros(len(unit), bool)
+        furthest = np.partition(cdist(unit, self.failed), rank, axis=1)[:, rank]
+        is_failing: Array = furthest < cdist(unit, self._known).min(axis=1)
+        return is_failing
+
+    def in_units(self, errors: Array, values: Array) -> Array:
+        with np.errstate(over="ignore"):
+            scaled: Array = np.minimum(errors / self._samples.tolerance.sizes(values), HUGE_ERROR)
+        return scaled
+
+    def forecast(self, rows: Array) -> Forecast:
+        """Return how the model does on some samples that it has not seen."""
+        values = self._samples.values[rows]
+        mean, doubts = self(self._samples.unit_points[rows])
+        return Forecast(self.in_units(np.abs(mean - values), values), doubts, self.in_pool.max(0))
+
+
+def _rms(values: Array) -> Array:
+    root: Array = np.hypot.reduce(values, axis=0) / np.sqrt(len(values))
+    return root
+
+
+@dataclass(frozen=True)
+class PosteriorBound:
+    """The `Estimator` for a network that copies a model."""
+
+    doubt: Doubt
+    forecasts: Sequence[Forecast]
+    rng: np.random.Generator
+
+    def typical_errors(self) -> Array:
+        """Return the model's (m,) root mean square errors, by the lower of two estimates."""
+        recent = _rms(self.forecasts[-1].errors) if self.forecasts else np.inf
+        typical: Array = np.minimum(_rms(self.doubt.in_pool[: POLICY.pool]), recent)
+        return typical
+
+    def model_errors(self) -> tuple[Array, Array]:
+        """Return the (m,) largest errors of the model itself: what may be claimed, and likely.
+
+        Four signs of the largest error are added in squares, since each fails on other functions.
+        """
+        doubt, recent = self.doubt, self.forecasts[-margins.RECENT_BATCHES :]
+        largest = doubt.in_pool.max(axis=0)
+        if not recent:
+            return largest + HUGE_ERROR, largest + HUGE_ERROR
+        errors = np.vstack([batch.errors for batch in recent])
+        doubts = np.vstack([batch.doubts for batch in recent])
+        # A batch's worst error counts less, the more the doubt has fallen since.
+        falls = [np.minimum(largest, batch.largest) / (batch.largest + 1e-300) for batch in recent]
+        worst = [
+            batch.errors.max(axis=0) * np.where(batch.largest > 0, fall, 1) ** margins.FADING
+            for batch, fall in zip(recent, falls, strict=True)
+        ]
+        signs = [
+            largest,
+            _rms(errors) * np.minimum(largest / (_rms(doubts) + 1e-300), HUGE_ERROR),
+            np.max(worst, axis=0),
+            margins.LEFT_OUT * doubt.worst_left_out,
+        ]
+        size = np.minimum(np.hypot.reduce(signs, axis=0), HUGE_ERROR)
+        margin = margins.margin_for(margins.POSTERIOR, doubt.pool.shape[1])
+        return margin * (1 + margins.FEW_ROWS / len(doubt.rows)) * size, size
+
+    def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
+        doubt, target = self.doubt, samples.target
+        claimed, likely = self.model_errors()
+        largest = doubt.in_pool.max(axis=0) + 1e-300
+
+        def gaps_and_shares(unit: Array) -> tuple[Array, Array]:
+            mean, doubts = doubt(unit)
+            gaps = np.abs(samples.residuals_of(network, target.from_unit(unit), mean))
+            return gaps, np.clip(doubts / largest, margins.LEAST_DOUBT, 1)
+
+        def reach(unit: Array) -> Array:
+            gaps, shares = gaps_and_shares(unit)
+            return margins.COPY * gaps + shares * claimed
+
+        start = covering(target, spread(POLICY.network_pool, target.dimension, self.rng), self.rng)
+        start = np.vstack([start, doubt.pool[doubt.in_pool.argmax(axis=0)]])
+        pool, heights = evolve(reach, start, target, self.rng)
+        gaps = gaps_and_shares(pool[heights.argmax(axis=0)])[0].max(axis=0)
+        seen = np.maximum(samples.errors(network).max(axis=0), gaps)
+        errors = _within_range(heights.max(axis=0), samples)
+        noise = rounding_noise(network, samples)
+        errors = np.maximum(errors, margins.COPY * seen) + noise
+        return Estimate(errors, np.minimum(np.maximum(likely, seen) + noise, errors))
+
+
+def _within_range(errors: Array, samples: Sampler) -> Array:
+    """Return (m,) errors, cut to what a value anywhere in the samples' range could be off by."""
+    with np.errstate(over="ignore"):
+        cut: Array = np.minimum(errors, np.ptp(samples.values, axis=0) / samples.sizes.min(axis=0))
+    return cut

@@ -1,0 +1,268 @@
+"""Spending a small budget of calls in batches, each chosen by kriging on all the calls before it.
+
+Every call is first a test of the model, which calibrates the claim, and then a row of the next
+one. A network copies the model once that is within the tolerance, or the budget is spent.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...assess.assess import Assessment, Reason, assess, resolution
+from ...assess.diagnosis import conclude
+from ...assess.estimates import Estimator
+from ...assess.posterior import Doubt, Forecast, PosteriorBound
+from ...core.activations import TRAITS
+from ...core.arguments import Array
+from ...core.network import Network
+from ...core.progress import progress_line
+from ...problem.approximation import Approximation
+from ...problem.chart import Chart
+from ...problem.domain import possible_logs
+from ...problem.sampler import Sampler
+from ...solvers.kriging import Kriging, krige
+from ..request import Request
+from ..selection import ModelSelection
+from .copying import copy_of
+from .design import first_design, next_batch
+
+
+@dataclass(frozen=True)
+class SequentialPolicy:
+    """Shares are of the budget. Set by `bench/run few_calls`."""
+
+    # Up to these inputs and budgets this route beats growth. `bench/run few_calls crossover`.
+    most_calls: tuple[tuple[float, int], ...] = (1, 200), (2, 1000), (math.inf, 2000)
+    # The first batch: a few calls and more for each input, between two shares.
+    first: int = 8
+    first_per_input: int = 4
+    first_shares: tuple[float, float] = 0.07, 0.35
+    # A batch adds this share to the calls, or more while the claim is this many tolerances.
+    growth: float = 0.3
+    far_growth: float = 0.5
+    far: float = 100
+    # A batch is a multiple of this, or of the workers if the budget then has this many batches.
+    fewest: int = 4
+    fewest_batches: int = 5
+    # The budget ends in this many batches of this share. The model changes little between them, so
+    # they show how good the last one is.
+    last_batches: int = 2
+    last_share: float = 0.07
+    # The kernel's structure is chosen afresh each time that the calls grow by this factor.
+    exploring: float = 1.7
+    # Log axes cost a layer, so they must leave at most this share of the leave-one-out error.
+    with_logs: float = 0.8
+    # No claim is accepted before this many batches have tested the model, or this many calls.
+    fewest_forecasts: int = 2
+    fewest_calls: int = 20
+    # A copy's typical error is this share of the model's. If the tolerance leaves room, it may be
+    # this share of that, which makes a narrower network.
+    copy_share: float = 0.25
+    room_share: float = 0.05
+    # Calls stay reserved for tracing if the likely error nears the end within these tolerances.
+    provable: float = 3
+    # None are reserved if they would be over this share. Calls left over may still pay for it.
+    most_reserved: float = 0.2
+    # A build that is stopped has a `.best` from this many samples, and it has at most this width.
+    fewest_if_stopped: int = 12
+    stopped_width: int = 256
+
+
+POLICY = SequentialPolicy()
+
+
+def suits(samples: Sampler) -> bool:
+    """Return whether the budget is small enough for this route."""
+    most = next(calls for d, calls in POLICY.most_calls if samples.target.dimension <= d)
+    return max(samples.max_calls, samples.count) <= most
+
+
+class SequentialDesign:
+    """One run of the method."""
+
+    _model: Kriging
+    _doubt: Doubt
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._samples, self._rng = request, request.samples, request.rng
+        self._forecasts: list[Forecast] = []
+        self._failed = np.empty((0, len(self._samples.target.domain)))
+        self._explored = 0
+
+    def run(self) -> Approximation:
+        request, samples = self._request, self._samples
+        request.interim.offer_lazily(self._if_stopped)
+        with progress_line("approximate") as report:
+            self._begin()
+            while True:
+                claimed, likely = self._excess()
+                report(f"{claimed:.3g} x tolerance")
+                is_near_end = samples.calls_left <= POLICY.last_batches * self._last_size()
+                if is_near_end and self._is_past_proving(likely):
+                    samples.reserved = 0
+                is_tested = len(self._forecasts) >= POLICY.fewest_forecasts
+                is_tested &= samples.count >= POLICY.fewest_calls
+                if not samples.calls_left or (is_tested and claimed <= 1):
+                    assessment = self._assess()
+                    if assessment.is_final:
+                        return conclude(assessment)
+                    if not samples.calls_left or self._is_hopeless(assessment):
+                        width = request.max_width if self._is_full(assessment) else None
+                        return ModelSelection(request).end(assessment, spent_width=width)
+                self._advance(claimed)
+
+    def _is_past_proving(self, likely: float) -> bool:
+        """Return whether the calls that are reserved for tracing are of more use as samples."""
+        return likely > POLICY.provable and not self._request.prover.insists
+
+    def _begin(self) -> None:
+        samples, d = self._samples, self._samples.target.dimension
+        least, most = (share * samples.max_calls for share in POLICY.first_shares)
+        count = int(np.clip(POLICY.first + POLICY.first_per_input * d, least, most))
+        if (
+            samples.reserved > POLICY.most_reserved * samples.max_calls
+            and not self._request.prover.insists
+        ):
+            samples.reserved = 0
+        if (missing := int(min(count - samples.count, samples.calls_left))) > 0:
+            missing += int(samples.calls_left - missing) % self._multiple()
+            self._call(samples.target.probes(first_design(missing, d, self._rng), self._rng))
+        if missing > 0 and samples.calls_left:
+            self._fit(samples.distinct())
+        else:
+            self._replay()
+
+    def _replay(self) -> None:
+        """Fit earlier samples as if they had come in batches, with the outermost last."""
+        rows = self._samples.distinct()
+        offsets = np.square(self._samples.unit_points[rows] - 0.5).sum(axis=1)
+        rows = rows[np.argsort(offsets, kind="stable")]
+        held = min(max(int(POLICY.last_share * len(rows)), POLICY.fewest), len(rows) // 4)
+        for left in range(POLICY.fewest_forecasts, -1, -1):
+            self._fit(np.sort(rows[: len(rows) - left * held]))
+
+    def _if_stopped(self) -> tuple[Network, Estimator] | None:
+        """Return a quick copy of the latest model, if there are enough samples to judge it."""
+        if len(rows := self._samples.distinct()) < POLICY.fewest_if_stopped:
+            return None
+        if len(self._forecasts) < POLICY.fewest_forecasts:
+            self._forecasts, self._explored = [], 0
+            self._replay()
+        elif len(rows) > len(self._doubt.rows):
+            self._fit(rows, may_explore=False)
+        bound = self._bound()
+        width = min(self._request.max_width or POLICY.stopped_width, POLICY.stopped_width)
+        return copy_of(self._model, self._request, self._close_goals(bound), width), bound
+
+    def _multiple(self) -> int:
+        """Return the number of calls that keeps the workers busy, within reason."""
+        workers = self._samples.target.workers
+        if POLICY.fewest % workers == 0:  # The usual counts then all give the same network.
+            return POLICY.fewest
+        return min(workers, int(self._samples.max_calls) // POLICY.fewest_batches)
+
+    def _whole(self, count: int) -> int:
+        """Return a batch's size, rounded up to that multiple, and within the budget."""
+        multiple = self._multiple()
+        return int(min(math.ceil(count / multiple) * multiple, self._samples.calls_left))
+
+    def _last_size(self) -> int:
+        return self._whole(max(int(POLICY.last_share * self._samples.max_calls), POLICY.fewest))
+
+    def _call(self, points: Array) -> None:
+        samples = self._samples
+        rows = samples.count + np.arange(len(samples.add(points)))
+        is_repeat = ~np.isin(rows, samples.distinct())
+        self._failed = np.vstack([self._failed, points[: len(rows)][is_repeat]])
+
+    def _advance(self, claimed: float) -> None:
+        """Call one more batch, and fit it."""
+        samples, target, last = self._samples, self._samples.target, self._last_size()
+        before_last = int(samples.calls_left) - POLICY.last_batches * last
+        growth = POLICY.far_growth if claimed > POLICY.far else POLICY.growth
+        count = max(int(growth * samples.count), POLICY.fewest)
+        if is_last := before_last < POLICY.fewest:
+            count = last + max(before_last, 0)
+        elif before_last < count + max(count // 2, POLICY.fewest):
+            count = before_last
+        count, aims = self._whole(count), self._request.aims()
+        batch = next_batch(self._model, self._doubt, samples, aims, count, self._rng, is_last)
+        self._call(target.from_unit(batch))
+        # The last batches test one structure, which is chosen just before them.
+        if not is_last and count >= before_last:
+            self._explored = 1
+        self._fit(samples.distinct(), may_explore=not is_last)
+
+    def _fit(self, rows: Array, *, may_explore: bool = True) -> None:
+        """Test the model on those of the rows that are new to it, and then fit them all."""
+        samples, earlier = self._samples, self._model if self._explored else None
+        new = np.setdiff1d(rows, self._doubt.rows) if earlier else rows[:0]
+        forecasts = [self._doubt.forecast(new)] if len(new) else []
+        explores = may_explore and len(rows) >= POLICY.exploring * self._explored
+
+        def fitted(chart: Chart, earlier: Kriging | None) -> Kriging:
+            unit = chart.to_unit(samples.points[rows]).clip(0, 1)
+            values, units = samples.values[rows], samples.sizes[rows]
+            return krige(unit, values, units=units, earlier=earlier, explores=explores)
+
+        def error(model: Kriging) -> float:
+            errors = np.abs(model.residuals) / samples.sizes[rows] / self._request.aims()
+            return float(errors.mean(axis=0).max())
+
+        model, chart = fitted(samples.target.chart, earlier), samples.target.chart
+        if explores and (logs := self._chart_with_logs()):
+            other = fitted(logs, None)
+            if error(other) < POLICY.with_logs * error(model):
+                model, chart = other, logs
+        samples.target.chart = chart
+        self._model, self._doubt = model, Doubt(model, rows, self._failed, samples, self._rng)
+        self._forecasts += forecasts
+        self._explored = len(rows) if explores else self._explored
+
+    def _chart_with_logs(self) -> Chart | None:
+        """Return the chart with logarithms of the axes that span decades, if that is yet to try."""
+        target = self._samples.target
+        axes = set(possible_logs(target.domain)) - set(target.chart.log_axes)
+        if not axes or TRAITS[self._request.activation].piecewise_linear:
+            return None
+        return Chart(target.domain, [*target.chart.log_axes, *axes])
+
+    def _bound(self) -> PosteriorBound:
+        return PosteriorBound(self._doubt, tuple(self._forecasts), self._rng)
+
+    def _excess(self) -> tuple[float, float]:
+        """Return the model's claimed and likely errors, in tolerances."""
+        if not self._forecasts:
+            return math.inf, math.inf
+        with np.errstate(over="ignore"):
+            claimed, likely = (self._bound().model_errors() / self._request.aims()).max(axis=1)
+        return claimed, likely
+
+    def _assess(self) -> Assessment:
+        """Assess a narrow copy if the tolerance has room for one, and otherwise a close one."""
+        request, samples, bound = self._request, self._samples, self._bound()
+        close = self._close_goals(bound)
+        room = POLICY.room_share * (request.aims() - bound.model_errors()[0])
+        for goals in [np.maximum(room, close)] * bool((room > close).any()) + [close]:
+            network = copy_of(self._model, request, goals, request.max_width)
+            assessment = assess(network, samples, request.tolerance, bound, request.prover)
+            request.interim.offer_assessed(assessment)
+            if assessment.is_final:
+                break
+        return assessment
+
+    def _close_goals(self, bound: PosteriorBound) -> Array:
+        floor = resolution(self._samples, self._request.dtype)
+        return POLICY.copy_share * bound.typical_errors() + floor
+
+    def _is_full(self, assessment: Assessment) -> bool:
+        return self._request.max_width in assessment.model.network.widths
+
+    def _is_hopeless(self, assessment: Assessment) -> bool:
+        """Return whether the copy or the dtype is what fails, so that more calls are of no use."""
+        aims = self._request.aims()
+        is_refuted = assessment.reason is Reason.FOUND_BY_PROOF
+        return not is_refuted and bool(
+            (assessment.errors <= aims).all() or (assessment.estimate.likely > aims).any()
+        )
