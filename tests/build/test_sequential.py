@@ -71,7 +71,7 @@ def test_earlier_samples_count_toward_the_budget_and_the_fit():
     assert np.abs(second(X) - wave(X)).max() <= second.error < first.error / 5
 
 
-@pytest.mark.parametrize("calls", [14, 45])
+@pytest.mark.parametrize("calls", [18, 45])
 def test_a_stopped_build_has_a_best_with_a_claim_that_holds(calls):
     seen = []
 

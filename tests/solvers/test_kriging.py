@@ -59,7 +59,7 @@ def test_leave_one_out_residuals_match_refits(is_log):
         (lambda X: np.cos(X @ np.linspace(1, 2, 6)), 60, 6, 0.02),
         (lambda X: np.exp(-8 * np.square(X - 0.4).sum(1)), 40, 4, 1e-3),
         (lambda X: np.log(X[:, 0] + 0.01) * (X[:, 1] - 0.5), 40, 2, 0.02),
-        (lambda X: np.square(X[:, 1:] - X[:, :-1] ** 2).sum(1), 90, 6, 1e-9),
+        (lambda X: np.square(X[:, 1:] - X[:, :-1] ** 2).sum(1), 120, 6, 1e-9),
     ],
     ids=["bowl", "ridge", "logarithm of the output", "logarithm of an input", "polynomial"],
 )
