@@ -29,7 +29,8 @@ const Problem& checked(const Problem& p) {
     return s.lo <= s.hi && s.lo < kInfinity && s.hi > -kInfinity;
   };
   const auto is_positive = [&](Index axis) {
-    return axis >= 0 && axis < std::ssize(p.domain) && p.domain[axis].lo > 0;
+    return axis >= 0 && axis < std::ssize(p.domain) && p.domain[axis].lo > 0 &&
+           p.domain[axis].is_bounded();
   };
   if (!fits(p.network) || !fits(p.evaluator) || (p.formula && !fits(p.formula)) ||
       std::ssize(p.tolerances) != (p.formula ? p.network->outputs : 0) || p.network->outputs < 1 ||

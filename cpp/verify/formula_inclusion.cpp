@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "verify/inclusions.hpp"
+#include "verify/logarithms.hpp"
 
 namespace widenet {
 namespace {
@@ -26,7 +27,7 @@ struct Instruction {
   Kind kind;
   std::vector<Index> operands;
   double value;
-  Function function;
+  std::optional<logarithms::Unary> function;
 
   Index index() const { return static_cast<Index>(value); }
 };
@@ -55,13 +56,13 @@ class Formula final : public InclusionFunction {
         case Kind::input: value = x[step.index()]; break;
         case Kind::constant: value = algebra.constant(step.value); break;
         case Kind::add: value = algebra.add(operand(0), operand(1)); break;
-        case Kind::subtract: value = algebra.subtract(operand(0), operand(1)); break;
-        case Kind::multiply: value = algebra.multiply(operand(0), operand(1)); break;
-        case Kind::divide: value = algebra.divide(operand(0), operand(1)); break;
+        case Kind::subtract: value = logarithms::subtract(algebra, operand(0), operand(1)); break;
+        case Kind::multiply: value = logarithms::multiply(algebra, operand(0), operand(1)); break;
+        case Kind::divide: value = logarithms::divide(algebra, operand(0), operand(1)); break;
         case Kind::maximum: value = algebra.maximum(operand(0), operand(1)); break;
         case Kind::minimum: value = algebra.minimum(operand(0), operand(1)); break;
         case Kind::choose: value = algebra.choose(operand(0), operand(1), operand(2)); break;
-        case Kind::function: value = algebra.apply(step.function, operand(0)); break;
+        case Kind::function: value = (*step.function)(algebra, operand(0)); break;
         case Kind::output: value = network_outputs[step.operands[0]][step.index()]; break;
         // clang-format on
         case Kind::network:
@@ -104,10 +105,7 @@ class Formula final : public InclusionFunction {
       require(below(std::ssize(networks_)) && networks_[result.index()]);
       arity = networks_[result.index()]->inputs;
     }
-    if (kind == Kind::function) {
-      result.function =
-          step.operation == "power" ? power_function(step.value) : function_named(step.operation);
-    }
+    if (kind == Kind::function) result.function.emplace(step.operation, step.value);
     require(std::ssize(step.operands) == arity);
     for (const Index operand : step.operands) {
       require(is_earlier(operand) && holds_a_value(operand) == (kind != Kind::output));

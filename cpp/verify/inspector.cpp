@@ -1,5 +1,9 @@
 #include "verify/inspector.hpp"
 
+#include "enclosures/ranges.hpp"
+#include "enclosures/scalar.hpp"
+#include "verify/logarithms.hpp"
+
 namespace widenet {
 namespace {
 
@@ -71,15 +75,20 @@ Leaf Leaf::half(bool above) const {
 Inspector::Inspector(const Problem& problem, const Monomials& monomials, const Monomials& constants)
     : problem_(problem),
       free_axes_(problem.free_axes()),
-      boxes_(monomials),
+      boxes_(monomials, !problem.log_axes.empty() || !problem.least_sizes.empty()),
       points_(constants),
       scores_(free_axes_.size()),
       place_(free_axes_.size()) {}
 
 std::span<TaylorModel> Inspector::coordinates(std::span<const Interval> box) {
   sides_.clear();
-  for (const Index axis : free_axes_) sides_.push_back(box[axis]);
+  for (const Index axis : free_axes_)
+    sides_.push_back(is_logarithmic(axis) ? ranges::log(box[axis]) : box[axis]);
   const auto variables = boxes_.start(sides_);
+  for (std::size_t k = 0; k < variables.size(); ++k) {
+    if (is_logarithmic(free_axes_[k]))
+      variables[k] = logarithms::coordinate(boxes_, variables[k], box[free_axes_[k]]);
+  }
   if (variables.size() == box.size()) return variables;
   const auto x = boxes_.allocate<TaylorModel>(std::ssize(box));
   for (std::size_t i = 0; i < box.size(); ++i) x[i] = boxes_.constant(box[i]);
@@ -106,6 +115,14 @@ std::span<TaylorModel> Inspector::measures(TaylorAlgebra& algebra,
     if (!problem_.is_relative(o) || !goal.defined) continue;
     goal.range = algebra.tight_range(goal);
     goal = algebra.divide(goal, size_of(algebra, wanted[o], problem_.least_sizes[o]));
+    if (wanted[o].range.mignitude() < problem_.least_sizes[o]) continue;
+    auto share = logarithms::relative_difference(algebra, values[o], wanted[o]);
+    if (!share) continue;
+    share->range = algebra.tight_range(*share);
+    if (goal.defined && algebra.tight_range(goal).magnitude() <= share->range.magnitude()) continue;
+    goal = *share;
+    const Interval size{wanted[o].range.mignitude(), wanted[o].range.magnitude()};
+    result[o].range = meet(result[o].range, share->range * size);
   }
   return result;
 }
@@ -176,9 +193,16 @@ void Inspector::choose_point(const Leaf& leaf, const TaylorModel& worst, bool up
     point[i] = std::clamp(box[i].middle(), box[i].lo, box[i].hi);
   for (std::size_t k = 0; k < place_.size(); ++k) {
     const Interval& side = box[free_axes_[k]];
-    if (!side.is_bounded() || !(std::abs(place_[k]) > 0)) continue;
+    if (!side.is_bounded() || std::isnan(place_[k])) continue;
+    const double end = place_[k] > 0 ? side.hi : side.lo,
+                 share = std::min(std::abs(place_[k]), 1.0);
     double& x = point[free_axes_[k]];
-    x = std::lerp(x, place_[k] > 0 ? side.hi : side.lo, std::min(std::abs(place_[k]), 1.0));
+    if (is_logarithmic(free_axes_[k]) && share < 1) {
+      x = scalar::exp(std::lerp(sides_[k].middle(), scalar::log(end), share));
+    } else {
+      x = std::lerp(x, end, share);
+    }
+    x = std::clamp(x, side.lo, side.hi);
   }
 }
 
@@ -190,13 +214,10 @@ double Inspector::share_of(Index axis, const Interval& side) const {
   const Interval& whole = problem_.domain[axis];
   if (!side.is_bounded()) return 1;
   if (!is_logarithmic(axis)) return (side.hi - side.lo) / (whole.hi - whole.lo);
-  // This stands in for the logarithm, whose last bit would depend on the C library.
-  const auto octaves = [](const Interval& s) {
-    const double ratio = s.hi / s.lo;
-    if (ratio < 2) return (s.hi - s.lo) / s.lo;
-    return static_cast<double>(std::ilogb(std::min(ratio, kLargest)));
+  const auto length = [](const Interval& s) {
+    return scalar::log(s.hi) - scalar::log(s.lo) + kTiny;
   };
-  return octaves(side) / octaves(whole);
+  return length(side) / length(whole);
 }
 
 std::optional<double> Inspector::cut_for(Index axis, const Interval& side) const {

@@ -11,7 +11,7 @@ struct Problem {
   std::shared_ptr<const InclusionFunction> formula;  // Null stands for zero.
   std::vector<Interval> domain;
   std::shared_ptr<const Region> region;  // Null stands for the whole box.
-  std::vector<Index> log_axes;           // These are cut at their geometric means.
+  std::vector<Index> log_axes;           // On these, the variable is the logarithm.
   std::vector<double> tolerances;  // One for each output. With none, the range itself is wanted.
   // None, or one for each output. Unless it is NaN, the output's tolerance is a share of its size,
   // which is the larger of this and the formula's magnitude.

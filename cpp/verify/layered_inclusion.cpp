@@ -3,6 +3,7 @@
 #include "kernels/pack.hpp"
 #include "runtime/parallel.hpp"
 #include "verify/inclusions.hpp"
+#include "verify/logarithms.hpp"
 
 namespace widenet {
 namespace {
@@ -134,6 +135,10 @@ class Affine {
           -upper_bound(plus[kLowBelow] + minus[kHighAbove] + below,
                        plus[kLowAbove] + minus[kHighBelow] + above, error, underflow);
       z[o] = algebra.finish(sum, {low, high});
+      if (ends_[2 * o + 2] - ends_[2 * o] == 1 && bias == 0) {
+        const auto [input, size] = entries[ends_[2 * o]];
+        z[o] = logarithms::as_multiple(algebra, z[o], x[input], size, theirs, underflow);
+      }
     }
     return z;
   }
@@ -169,12 +174,13 @@ class Affine {
   bool may_underflow_ = false;
 };
 
+// The error is a share of the larger of the value and `least`.
 TaylorModel with_kernel_error(const TaylorModel& y, double epsilons, const Interval& limits,
-                              const Precision& precision) {
+                              const Precision& precision, double least = 1) {
   if (epsilons == 0) return y;
   // One more epsilon covers the rounding in these lines.
   const auto error = [&](double value) {
-    return (epsilons + 1) * precision.epsilon * std::max(1.0, std::abs(value));
+    return (epsilons + 1) * precision.epsilon * std::max(least, std::abs(value));
   };
   Interval range{y.range.lo - error(y.range.lo), y.range.hi + error(y.range.hi)};
   const bool overflows = range.hi > precision.largest;
@@ -182,6 +188,18 @@ TaylorModel with_kernel_error(const TaylorModel& y, double epsilons, const Inter
   TaylorModel result = TaylorAlgebra::perturbed(y, error(range.magnitude()), meet(range, limits));
   result.defined &= !overflows;
   return result;
+}
+
+TaylorModel activate(TaylorAlgebra& algebra, const logarithms::Unary& f, const TaylorModel& z,
+                     const Precision& precision) {
+  const TaylorModel exact = f(algebra, z);
+  const double epsilons = f.function.kernel_error, epsilon = precision.epsilon;
+  // The exponential keeps its relative accuracy until it nears underflow.
+  const double least = f.is_exp() ? precision.smallest / epsilon / epsilon : 1;
+  const TaylorModel y =
+      with_kernel_error(exact, epsilons, f.function.kernel_limits, precision, least);
+  return logarithms::as_multiple(algebra, y, exact, 1, epsilons * epsilon,
+                                 epsilons * epsilon * least);
 }
 
 void softmax(TaylorAlgebra& algebra, std::span<TaylorModel> z, const Precision& precision) {
@@ -217,7 +235,7 @@ class Layered final : public InclusionFunction {
       Stage stage{Affine(*layer), layer->names, {}, names.front() == "softmax"};
       for (const std::string& name : names) {
         const bool linear = name == "identity" || stage.is_softmax;
-        stage.functions.push_back(linear ? nullptr : &function_named(name));
+        stage.functions.push_back(linear ? std::nullopt : std::optional(logarithms::Unary(name)));
       }
       stages_.push_back(std::move(stage));
     }
@@ -227,15 +245,16 @@ class Layered final : public InclusionFunction {
                                  std::span<const TaylorModel> x) const override {
     const Precision precision = Precision::of(dtype_);
     auto values = algebra.allocate<TaylorModel>(inputs);
-    for (Index i = 0; i < inputs; ++i) values[i] = rounded_to(dtype_, x[i]);
+    for (Index i = 0; i < inputs; ++i) {
+      values[i] = logarithms::as_multiple(algebra, rounded_to(dtype_, x[i]), x[i], 1,
+                                          precision.epsilon / 2, precision.smallest);
+    }
     for (const auto& [affine, names, functions, is_softmax] : stages_) {
       values = affine.enclose(algebra, values);
       if (is_softmax) softmax(algebra, values, precision);
       for (Index j = 0; j < std::ssize(values); ++j) {
-        const Function* const f = functions[names.choice(j)];
-        if (!f) continue;
-        values[j] = with_kernel_error(algebra.apply(*f, values[j]), f->kernel_error,
-                                      f->kernel_limits, precision);
+        if (const auto& f = functions[names.choice(j)])
+          values[j] = activate(algebra, *f, values[j], precision);
       }
       if (values.size() > 10000) poll_interrupt();
     }
@@ -246,7 +265,8 @@ class Layered final : public InclusionFunction {
   struct Stage {
     Affine affine;
     ActivationNames names;
-    std::vector<const Function*> functions;  // For each name. Null leaves a neuron as it is.
+    // For each name. None leaves a neuron as it is.
+    std::vector<std::optional<logarithms::Unary>> functions;
     bool is_softmax;
   };
 

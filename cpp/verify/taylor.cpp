@@ -17,9 +17,10 @@ double sum_of_sizes(const double* terms, Index first, Index end) {
 
 }  // namespace
 
-TaylorAlgebra::TaylorAlgebra(const Monomials& table)
+TaylorAlgebra::TaylorAlgebra(const Monomials& table, bool with_logarithms)
     : monomials(table),
       axes(table.order > 0 ? table.variables : 0),
+      follows_logarithms(with_logarithms),
       first_block_(std::min<Index>(8192 * (table.up_to(table.order) + 32), 1 << 23)),
       memory_(first_block_.data(), first_block_.size()),
       scratch_(table.up_to(table.order)),
@@ -70,6 +71,7 @@ TaylorModel TaylorAlgebra::loose(const Interval& range, bool defined, const doub
 TaylorModel TaylorAlgebra::perturbed(TaylorModel a, double error, const Interval& range) {
   a.remainder = inflate(a.remainder + error);
   a.range = range;
+  a.logarithm = nullptr;
   return a;
 }
 

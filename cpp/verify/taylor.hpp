@@ -20,6 +20,8 @@ struct TaylorModel {
   double swing;  // At least the sum of the sizes of the coefficients, without the constant.
   // A guess at how much of the remainder each axis causes. It chooses splits, and proves nothing.
   double* blame;
+  // Null, or a model of log |function|. Then the function is defined, and `range` leaves out zero.
+  const TaylorModel* logarithm = nullptr;
 
   double size() const { return inflate(std::abs(terms[0]) + swing); }
 };
@@ -27,7 +29,7 @@ struct TaylorModel {
 // Arithmetic on models, for one thread. Models live until the next call of `start`.
 class TaylorAlgebra {
  public:
-  explicit TaylorAlgebra(const Monomials& table);
+  explicit TaylorAlgebra(const Monomials& table, bool with_logarithms = false);
 
   // Returns the models of the coordinates of a box.
   std::span<TaylorModel> start(std::span<const Interval> box);
@@ -73,6 +75,8 @@ class TaylorAlgebra {
   const Monomials& monomials;
   // The length of `blame`, which is zero at order 0.
   const Index axes;
+  // Whether exponentials keep their logarithms, which only some problems have a use for.
+  const bool follows_logarithms;
 
  private:
   TaylorModel combine(const TaylorModel& a, double sign, const TaylorModel& b,

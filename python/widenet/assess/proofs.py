@@ -9,7 +9,6 @@ import numpy as np
 from ..core.arguments import Array
 from ..core.deadline import OutOfTime
 from ..core.network import Network
-from ..problem.domain import Domain
 from ..problem.sampler import Sampler
 from ..tracing.formula import TRACED_POINTS, Formula, trace
 from ..tracing.graph import Untraceable
@@ -90,7 +89,7 @@ class Prover:
         certificate = prove(
             network,
             formula,
-            Domain(samples.target.domain, log=samples.target.chart.log_axes),
+            samples.target.domain,
             goal,
             samples.points[worst],
             least_sizes=samples.tolerance.least_sizes(len(goal)),

@@ -12,8 +12,8 @@ import numpy as np
 from ..core.activations import TRAITS, neuron_groups
 from ..core.arguments import Bounds
 from ..core.inclusions import is_local
-from ..core.layers import Dense, stored_weights
-from ..core.network import Network
+from ..core.layers import Dense, as_dense, layer_arrays, stored_weights
+from ..core.network import Network, form_of
 from ..tracing.formula import Formula
 from ..tracing.networks import is_enclosed_locally
 
@@ -42,7 +42,10 @@ def plan(
     if is_local(network) or not any(map(_smooth_neurons, network.layers)):
         order = _look_up(_KINKED_ORDERS, d) if formula else 1
     else:
-        deep = sum(layer.activation != "identity" for layer in network.layers) > 1
+        layers = [layer for layer in network.layers if layer.activation != "identity"]
+        # Logarithms of inputs are the models' own variables, and final exponentials are few.
+        ends = bool(log_axes(network, box)) + (len(layers) > 1 and _only(layers[-1], "exp"))
+        deep = len(layers) - ends > 1
         order = _look_up(_DEEP_ORDERS if deep or not formula else _ORDERS, d)
     local, layered = ([network], []) if is_local(network) else ([], [network])
     for called in formula.networks if formula else []:
@@ -56,7 +59,7 @@ def plan(
         cost += len(steps) * (150 + 2 * row) + nonlinear * (300 + order * pairs / 4)
         models = len(steps) + d
         for part in layered:
-            smooth_layers = 0
+            smooth_layers = -bool(part is network and log_axes(network, box))
             for layer in part.layers:
                 neurons, weights = layer.shape[0], stored_weights(layer)
                 cost += weights * row / 12 + neurons * (150 + 2 * row)
@@ -67,6 +70,20 @@ def plan(
         if order == 0 or (cost < _MOST_COST and models * row < _MOST_NUMBERS and pairs < 4e5):
             return Effort(order, cost)
         order -= 1
+
+
+def log_axes(network: Network, box: Bounds) -> list[int]:
+    """Return the free, positive axes that a first layer of coordinates takes logarithms of."""
+    if form_of(network) is not None or not _only(first := network.layers[0], "log"):
+        return []
+    logs = neuron_groups(first.activation)["log"]
+    weight, bias = as_dense(layer_arrays(first)[0][logs]), layer_arrays(first)[1][logs]
+    axes = np.unique(weight[(np.count_nonzero(weight, axis=1) == 1) & (bias == 0)].nonzero()[1])
+    return [axis for axis in axes.tolist() if 0 < box[axis][0] < box[axis][1] < math.inf]
+
+
+def _only(layer: Dense, name: str) -> bool:
+    return neuron_groups(layer.activation).keys() - {"identity"} == {name}
 
 
 def _smooth_neurons(layer: Dense) -> int:

@@ -6,7 +6,7 @@ from ..core.inclusions import evaluator_of, inclusion_of
 from ..core.network import Network
 from ..problem.domain import Domain
 from ..tracing.formula import Formula
-from .effort import Effort, plan
+from .effort import Effort, log_axes, plan
 from .regions import Logic
 from .restriction import restricted
 
@@ -19,9 +19,8 @@ def start_search(
     least_sizes: Array | None = None,
 ) -> tuple[native.BranchAndBound, Effort]:
     """Begin to bound the network minus the formula, or with no formula, to find its range."""
-    d, region, log_axes = network.n_inputs, None, []
-    if isinstance(domain, Domain):
-        region, log_axes = domain.where.formula if domain.where else None, list(domain.log)
+    d = network.n_inputs
+    region = domain.where.formula if isinstance(domain, Domain) and domain.where else None
     effort = plan(network, formula, domain, region)
     logic = region and Logic(region)
     if formula and logic:
@@ -32,7 +31,7 @@ def start_search(
         formula.inclusion if formula else None,
         domain,
         logic.native(d) if logic else None,
-        log_axes,
+        log_axes(network, domain),
         [] if tolerances is None else tolerances.tolist(),
         [] if least_sizes is None else least_sizes.tolist(),
         effort.order,
