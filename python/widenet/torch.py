@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from .core.activations import TRAITS, Z
+from .core.activations import TRAITS, Z, neuron_groups
 
-__all__ = ["Activation", "SparseLinear"]
+__all__ = ["Activation", "MixedActivation", "SparseLinear"]
 
 # Torch's functions have the ONNX operators' names in lower case, apart from these.
 _RENAMED = {"Min": "clamp_max", "Max": "clamp_min", "Clip": "clamp"}
@@ -36,6 +36,31 @@ class Activation(torch.nn.Module):  # type: ignore[misc,unused-ignore]
 
     def extra_repr(self) -> str:
         return self.name
+
+
+class MixedActivation(torch.nn.Module):  # type: ignore[misc,unused-ignore]
+    """An activation for each neuron. `parts` has a module for each name, in order of first use.
+
+    Each part sees only its own neurons. With `torch.where`, the logarithm of another's negative
+    value would make the gradient NaN.
+    """
+
+    def __init__(self, names: tuple[str, ...], parts: list[Any]) -> None:
+        super().__init__()
+        groups = [torch.tensor(neurons) for neurons in neuron_groups(names).values()]
+        self.names, self.sizes = list(names), [len(group) for group in groups]
+        self.parts = torch.nn.ModuleList(parts)
+        self.grouping: torch.Tensor
+        self.order: torch.Tensor
+        self.register_buffer("grouping", torch.cat(groups))
+        self.register_buffer("order", torch.cat(groups).argsort())
+
+    def forward(self, z: torch.Tensor) -> torch.Tensor:
+        groups = torch.split(z.index_select(-1, self.grouping), self.sizes, -1)
+        values = []
+        for k, part in enumerate(self.parts):  # TorchScript cannot zip these.
+            values.append(part(groups[k]))
+        return torch.cat(values, -1).index_select(-1, self.order)
 
 
 class SparseLinear(torch.nn.Module):  # type: ignore[misc,unused-ignore]

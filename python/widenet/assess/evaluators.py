@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.activations import TRAITS
+from ..core.activations import TRAITS, neuron_groups
 from ..core.arguments import Array
 from ..core.layers import Dense, is_sparse, layer_arrays
 from ..core.network import Network
@@ -58,7 +58,12 @@ class Evaluator:
     sparse_sum: Summation | None = None
 
     def accuracy_of(self, activation: str) -> Accuracy:
-        return self.accuracy.get(activation, Accuracy(TRAITS[activation].epsilons))
+        return self.accuracy.get(activation, own_accuracy(activation))
+
+
+def own_accuracy(activation: str) -> Accuracy:
+    """Return that of widenet's kernel, as far as a proof relies on it."""
+    return Accuracy(TRAITS[activation].epsilons, is_relative=activation == "exp")
 
 
 def activate(activation: str, z: Array) -> Array:
@@ -87,7 +92,10 @@ class Simulation:
     ) -> None:
         self._evaluator, self._rng = evaluator, rng
         self._layers = [
-            (*_in_order(layer, order, evaluator.sparse_sum or order), layer.activation)
+            (
+                *_in_order(layer, order, evaluator.sparse_sum or order),
+                neuron_groups(layer.activation),
+            )
             for layer in network.layers
         ]
         self._widest = max(max(parts.shape) for parts, *_ in self._layers)
@@ -101,14 +109,15 @@ class Simulation:
     def _piece(self, points: Array) -> Array:
         dtype = self._evaluator.dtype
         values = points.T.astype(dtype)
-        for parts, gather, bias, activation in self._layers:
+        for parts, gather, bias, groups in self._layers:
             values = parts @ values
             if gather is None:
                 values += bias
             else:
                 values = gather @ np.vstack([bias.repeat(len(points), axis=1), values])
-            if activation != "identity":
-                values = self._activate(activation, values).astype(dtype, copy=False)
+            for name, neurons in groups.items():
+                if name != "identity":
+                    values[neurons] = self._activate(name, values[neurons])
         return values.T
 
     def _activate(self, activation: str, z: Array) -> Array:

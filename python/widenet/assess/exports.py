@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arguments import FLOAT32, FLOAT64, Array, Bounds
+from ..core.arguments import FLOAT32, Array, Bounds
 from ..core.forms.interpolants import Interpolant
 from ..core.network import Network, compact_network, form_of
 from ..problem.approximation import Approximation, ToleranceError, as_network, revised, with_claim
@@ -21,16 +21,14 @@ from ..problem.claim import Claim
 from ..problem.domain import Domain
 from ..problem.sampler import Sampler
 from ..problem.target import Target
-from ..problem.tolerance import LEAST_TOLERANCE, Tolerance, for_outputs
+from ..problem.tolerance import LEAST_TOLERANCE, Relative, Tolerance, as_allowances, each_output
 from ..verify.falsification import scatter
-from . import margins
 from .assess import Verdict, assess
 from .diagnosis import conclude
-from .error_bounds import error_bounds
 from .estimates import Estimate
 from .evaluators import Evaluator
-from .search import rounding_noise
-from .trials import try_out, values_of
+from .measures import Measures
+from .transfer import Transfer
 
 
 @dataclass(frozen=True)
@@ -45,15 +43,15 @@ class ExportPolicy:
     digits: float = 0.5
     # A bare interpolant is written another way if its terms would cost over this share of digits.
     lost_digits: float = 0.45
-    # A worst case below this share of a measured error is not worth improving on.
-    negligible: float = 1e-3
-    # The share of a trial's points on which the model's own rounding is measured.
-    noise_share: float = 0.1
     # Points that give the size of the results, where nothing is simulated.
     sizing_points: int = 16
 
 
 POLICY = ExportPolicy()
+ONLY_THE_BOX = (
+    "where cannot be traced, so whoever uses this export checks only the box, "
+    "and the claim holds only in the region"
+)
 
 
 def exported(model: Network | Approximation, evaluator: Evaluator, tol: Any = None) -> Any:
@@ -67,43 +65,89 @@ def exported(model: Network | Approximation, evaluator: Evaluator, tol: Any = No
         if tol is not None:
             raise ValueError("tol needs an Approximation: a bare network has no error to check")
         return _literal(_cast(network, evaluator.dtype))
+    claim, m = model.claim, network.n_outputs
     if tol is not None:
-        tol = tuple(for_outputs(Tolerance.given(tol).absolute, network.n_outputs, "tol"))
-    claim = model.claim
-    box = claim.domain or claim.extent
-    if box is None or not np.isfinite(box).all():
+        Tolerance.given(tol)
+        tol = each_output(as_allowances(tol, "tol"), m, "tol")
+        if claim.norm == "rms" and any(isinstance(part, Relative) for part in tol):
+            raise ValueError("a fit's errors are root mean squares, so tol cannot be wn.relative")
+    if (domain := _trial_domain(claim)) is None:
         return _unassessed(model, evaluator, tol)
 
-    # An axis of a fit's extent has no length if its column is constant.
-    domain = Domain([(low, max(high, low + 4 * math.ulp(abs(low) or 1))) for low, high in box])
-    samples = Sampler(Target(network, domain, vectorized=True))
-    unit = scatter(POLICY.sizing_points, samples.target.dimension, np.random.default_rng(0))
-    samples.add(samples.target.from_unit(unit))
     asked = tol or claim.tolerances
-    limit = _default_limit(model, samples, evaluator) if tol is None else np.array(tol)
-    goal = limit if asked is None else np.where(model.errors < asked, asked, limit)
+    measures = Measures.of(claim, asked, network, domain)
+    own, limited = measures.claimed(claim), measures.limited
+    samples = Sampler(Target(network, domain, vectorized=True), tolerance=measures.units())
+    rng = np.random.default_rng(0)
+    samples.probe(scatter(POLICY.sizing_points, samples.target.dimension, rng), rng)
+    wanted = np.array([part.r if isinstance(part, Relative) else part for part in asked or ()])
+    # A measure with no tolerance only has to stay of use.
+    limit = np.append(np.full(m, np.finfo(float).max), POLICY.growth * own[m:])
+    goal = limit.copy()
+    limit[limited] = (
+        wanted if tol else _default_limit(model, own[limited], wanted, samples, evaluator)
+    )
+    goal[limited] = (
+        np.where(own[limited] < wanted, wanted, limit[limited]) if asked else limit[limited]
+    )
 
-    cast = _cast(network, evaluator.dtype, domain, goal - model.errors)
-    estimator = _Transfer(model, cast, evaluator, goal, limit)
-    result = assess(_literal(cast), samples, Tolerance(tuple(limit)), estimator)
-    errors, guarantee = result.model.claim.errors, result.model.guarantee
+    cast = _cast(network, evaluator.dtype, domain, measures.room(goal - own))
+    literal, transfer = _literal(cast), Transfer(model, cast, evaluator, measures, own, goal, limit)
+    errors, guarantee = transfer.estimate(literal, samples)
+    estimate, tolerance = (
+        Estimate(errors[limited], errors[limited], guarantee),
+        measures.units(limit[limited]),
+    )
+    result = assess(literal, samples, tolerance, lambda *_: estimate)
+
+    derived = replace(
+        claim, errors=tuple(errors[:m]), relative=measures.relative(errors), tolerances=None
+    )
+    if asked and result.verdict is Verdict.ACCEPTED:
+        pairs = zip(
+            asked, tolerance.stated(errors[limited]), errors[limited] <= wanted, strict=True
+        )
+        derived = replace(
+            derived, tolerances=tuple(old if is_met else new for old, new, is_met in pairs)
+        )
+    derived = replace(
+        derived, guarantee=guarantee, note=_note(claim, guarantee), evaluator=evaluator.name
+    )
+    # A failure names the caller's tolerance, and no place, since a claim keeps none.
+    named = measures.units(wanted) if asked else tolerance
+    result = replace(result, model=with_claim(literal, derived), tolerance=named, worst=None)
+    return conclude(result, _advice(own[limited] > limit[limited], evaluator))
+
+
+def _trial_domain(claim: Claim) -> Domain | None:
+    """Return where rounding is assessed, if the claim says."""
+    if (domain := claim.domain) is not None:
+        is_known = domain.where is None or domain.where.is_known
+        return domain if is_known else Domain(tuple(domain), log=domain.log)
+    if claim.extent is None or not np.isfinite(claim.extent).all():
+        return None
+    # An axis of a fit's extent has no length if its column is constant.
+    return Domain(
+        [(low, max(high, low + 4 * math.ulp(abs(low) or 1))) for low, high in claim.extent]
+    )
+
+
+def _note(claim: Claim, guarantee: str) -> str:
     note = claim.note
     if guarantee != claim.guarantee:
         note = f"the network's error is {claim.guarantee}, and its rounding here is measured"
-    is_met = asked is not None and result.verdict is Verdict.ACCEPTED
-    tolerances = tuple(np.maximum(asked or 0, errors)) if is_met else None
-    derived = replace(claim, errors=errors, guarantee=guarantee, note=note, tolerances=tolerances)
-    derived_model = with_claim(result.model.network, replace(derived, evaluator=evaluator.name))
-    # A failure names the caller's tolerance, and no place, since a claim keeps none.
-    named = asked or tuple(limit)
-    named_tolerance = Tolerance(named if len(set(named)) > 1 else named[0])
-    result = replace(result, model=derived_model, tolerance=named_tolerance, worst=None)
-    return conclude(result, _advice(model, evaluator, limit))
+    region = claim.domain.where if claim.domain else None
+    if region and region.formula is None and ONLY_THE_BOX not in note:
+        return "; ".join(filter(None, [note, ONLY_THE_BOX]))
+    return note
 
 
-def _default_limit(model: Approximation, samples: Sampler, evaluator: Evaluator) -> Array:
-    errors, tolerances = model.errors, model.claim.tolerances
-    if tolerances is not None:
+def _default_limit(
+    model: Approximation, errors: Array, tolerances: Array, samples: Sampler, evaluator: Evaluator
+) -> Array:
+    """All arrays are (m,), in the samples' units. `tolerances` is empty if there are none."""
+    largest = errors if model.claim.relative else np.full(len(errors), errors.max())
+    if len(tolerances):
         limit = np.maximum(tolerances, POLICY.grace * errors)
         # Format 1 kept the largest error and the least tolerance, for all outputs. They differ if
         # the tolerance was a share of each range, and then rounding must not exceed that share.
@@ -111,15 +155,16 @@ def _default_limit(model: Approximation, samples: Sampler, evaluator: Evaluator)
         each = errors + tolerances * (ranges / ranges.min())
         limit = np.where(errors > tolerances, np.minimum(limit, each), limit)
     elif evaluator.dtype.itemsize < model.network.dtype.itemsize:
-        limit = np.full(len(errors), POLICY.narrowing * model.error)
+        limit = POLICY.narrowing * largest
     else:
         share = float(np.finfo(model.network.dtype).eps) ** POLICY.digits
-        limit = np.maximum(POLICY.growth * model.error, share * np.abs(samples.values).max(axis=0))
+        sizes = np.abs(samples.values / samples.sizes).max(axis=0)
+        limit = np.maximum(POLICY.growth * largest, share * sizes)
     return np.clip(limit, LEAST_TOLERANCE, np.finfo(float).max)
 
 
-def _advice(model: Approximation, evaluator: Evaluator, limit: Array) -> str:
-    if (model.errors > limit).any():
+def _advice(is_hopeless: Array, evaluator: Evaluator) -> str:
+    if is_hopeless.any():
         return "The model's own error is above that. Build it with a smaller tolerance."
     advice = "Pass a larger tol, or build the model with a smaller one and pass this as tol."
     wider = " Or export it in float64." if evaluator.dtype == FLOAT32 else ""
@@ -168,93 +213,3 @@ def _literal(network: Network) -> Network:
     if form_of(network) is None:
         return network
     return Network(network.layers, scalar=network.scalar, columns=network.columns)
-
-
-@dataclass(frozen=True)
-class _Transfer:
-    """The `Estimator` of a model's error in another evaluator.
-
-    Attributes:
-        cast: its network in the evaluator's dtype, still compact if it was.
-        goal, limit: (m,) errors. A guarantee is given up to stay within the first, if that does it.
-    """
-
-    model: Approximation
-    cast: Network
-    evaluator: Evaluator
-    goal: Array
-    limit: Array
-
-    def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
-        claim, errors = self.model.claim, self.model.errors
-        if claim.evaluator == self.evaluator.name and network is self.model.network:
-            return Estimate(errors, errors, claim.guarantee)
-        distance, allowed_for = self._worst_case(samples.target.domain)
-        bounds = _added(claim, distance)
-        is_worth_keeping = claim.guarantee != "measured" or bool(
-            (bounds - errors <= POLICY.negligible * errors).all()
-        )
-        if is_worth_keeping and (bounds <= self.goal).all():
-            return Estimate(bounds, bounds, claim.guarantee)
-        measured = np.minimum(_added(claim, self._measure(network, samples, allowed_for)), bounds)
-        if is_worth_keeping and (measured > self.goal).any() and (bounds <= self.limit).all():
-            return Estimate(bounds, bounds, claim.guarantee)
-        return Estimate(measured, measured)
-
-    def _worst_case(self, domain: Bounds) -> tuple[Array, Array | None]:
-        """Bound the distance. Also return the rounding that the claim allows for, if known."""
-        source, evaluator = self.model.network, self.evaluator
-        if (form := form_of(self.cast)) is not None:
-            if evaluator.dtype != source.dtype:
-                return np.full(source.n_outputs, np.inf), None
-            epsilons = evaluator.accuracy_of(form.activation).epsilons
-            return margins.OWN_ROUNDING * form.rounding(domain, epsilons), None
-        theirs = error_bounds(source, domain, evaluator)
-        # A proof about layers holds for the exact network, and in every order of summation.
-        is_proved = self.model.guarantee == "proved"
-        if is_proved and evaluator.dtype.itemsize >= source.dtype.itemsize:
-            return theirs.excess, theirs.total
-        if is_proved:
-            return theirs.total, None
-        ours = theirs
-        if evaluator.dtype != source.dtype:
-            ours = error_bounds(source, domain, Evaluator("widenet", source.dtype, {}))
-        return theirs.total + ours.total, None
-
-    def _measure(self, network: Network, samples: Sampler, allowed_for: Array | None) -> Array:
-        source, errors, target = self.model.network, self.model.errors, samples.target
-        form, cast_form = form_of(source), form_of(self.cast)
-        # Rounded towers differ from the old by a whole step beside a plane, though both are as
-        # near to the function there as anywhere. So a form says itself what its cast costs.
-        reference, drift = source, np.zeros(source.n_outputs)
-        if form and cast_form and source.dtype != network.dtype:
-            reference, drift = self.cast, form.drift(cast_form, target.domain)
-        is_rms = self.model.claim.norm == "rms"
-        trial = try_out(network, reference, self.evaluator, target, evenly=is_rms)
-        gaps = trial.gaps(values_of(reference, trial.points))
-        samples.add(trial.points[np.unique(gaps.argmax(axis=0))])
-        if is_rms:
-            largest = gaps.max(axis=0) + LEAST_TOLERANCE
-            rms: Array = largest * np.sqrt(np.square(gaps / largest).mean(axis=0)) + drift
-            return rms
-
-        # The claim holds some rounding noise already, and independent noises add in quadrature.
-        if allowed_for is None and form is None:
-            samples.add(trial.points[: int(POLICY.noise_share * len(gaps))])
-            allowed_for = rounding_noise(source, samples) / margins.ROUNDING_SHARE
-        own = np.fmin(0 if allowed_for is None else allowed_for, errors)
-        distance: Array = np.hypot(own, trial.margin * gaps.max(axis=0)) - own + drift
-        if form or source.dtype != FLOAT32:
-            return distance
-        # In float32 the exact network is known, so the new noise can take the place of the old.
-        exact = values_of(source.astype(FLOAT64), trial.points)
-        own = np.abs(values_of(source, trial.points) - exact).max(axis=0)
-        change = trial.margin * (trial.gaps(exact).max(axis=0) - own)
-        return np.where(own <= errors, np.clip(change, 0, distance), distance)
-
-
-def _added(claim: Claim, distance: Array) -> Array:
-    """Return the claim's errors after a change that is independent of them, rounded up."""
-    with np.errstate(over="ignore"):
-        errors = (np.hypot if claim.norm == "rms" else np.add)(claim.errors, distance)
-    return np.where(distance == 0, claim.errors, np.nextafter(errors, np.inf))

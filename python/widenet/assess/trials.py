@@ -10,8 +10,10 @@ from ..core.layers import stored_weights
 from ..core.network import Network
 from ..problem.sampler import HUGE_ERROR
 from ..problem.target import Target
+from ..verify.falsification import climb_from_worst
 from . import margins
 from .evaluators import Evaluator, Simulation
+from .measures import Measures
 from .probes import suspects
 
 
@@ -25,6 +27,11 @@ class TrialPolicy:
     clouds: int = 8
     # Their distances, in decades: near enough for noise as large, and far enough for it to be new.
     cloud_decades: tuple[float, float] = 1.5, 6
+    # A share peaks where an output is smallest, which random points miss. So up to this share more
+    # are bisected onto its zeros, and climbers seek its least size.
+    zero_share: float = 0.25
+    bisections: int = 40
+    climbers: int = 4
 
 
 POLICY = TrialPolicy()
@@ -58,7 +65,13 @@ def values_of(network: Network, points: Array) -> Array:
 
 
 def try_out(
-    network: Network, reference: Network, evaluator: Evaluator, target: Target, *, evenly: bool
+    network: Network,
+    reference: Network,
+    evaluator: Evaluator,
+    target: Target,
+    measures: Measures,
+    *,
+    evenly: bool,
 ) -> Trial:
     """Evaluate layers in widenet and in each of the evaluator's orders.
 
@@ -80,11 +93,39 @@ def try_out(
         return run(rng.random((count, target.dimension)))
     nearby = int(POLICY.cloud_share * count)
     unit = suspects(network, target, count - nearby, rng)
-    unit = rng.permutation(np.vstack([unit, 0 * unit[:1], 0 * unit[:1] + 1]))
+    unit = target.to_unit(target.nearest(target.probes(unit, rng)))
+    unit = np.vstack([unit, 0 * unit[:1], 0 * unit[:1] + 1])
+    small = [_where_small(reference, target, unit, output, rng) for output in measures.shared]
+    unit = rng.permutation(np.vstack([unit, *small]))
     first = run(unit)
-    gaps = first.gaps(values_of(reference, first.points))
+    values = values_of(reference, first.points)
+    gaps = measures.at(first.gaps(values), values)
     worst = unit[np.argsort(-gaps, axis=0)[: POLICY.clouds].ravel()]
+    worst = np.vstack([worst, *(points[:1] for points in small)])
     centres = worst[np.arange(nearby) % len(worst)]
     distances = 10 ** -rng.uniform(*POLICY.cloud_decades, (nearby, 1))
     second = run(np.clip(centres + distances * rng.normal(size=centres.shape), 0, 1))
     return Trial(*map(np.vstack, zip(vars(first).values(), vars(second).values(), strict=True)))
+
+
+def _where_small(
+    network: Network, target: Target, unit: Array, output: int, rng: np.random.Generator
+) -> Array:
+    """Return points of the unit cube where an output is smallest: a valley's floor, then zeros."""
+
+    def value_at(unit: Array) -> Array:
+        return values_of(network, target.nearest(target.from_unit(unit)))[:, output]
+
+    unit = unit[rng.permutation(len(unit))[: max(int(POLICY.zero_share * len(unit)), 2)]]
+    values = value_at(unit)
+    floor, _ = climb_from_worst(lambda x: -np.abs(value_at(x)), unit, POLICY.climbers, rng)
+    below, above = unit[values < 0], unit[values > 0]
+    if not (len(below) and len(above)):
+        return floor[None]
+    count = len(unit) // network.n_outputs + 1
+    below, above = (ends[rng.integers(len(ends), size=count)] for ends in (below, above))
+    for _ in range(POLICY.bisections):
+        middle = (below + above) / 2
+        is_above = value_at(middle)[:, None] > 0
+        below, above = np.where(is_above, below, middle), np.where(is_above, middle, above)
+    return np.vstack([floor, above])

@@ -27,6 +27,7 @@ def onnx_runtime(dtype: np.dtype[Any]) -> Evaluator:
     accuracy = {
         "tanh": Accuracy(3.5 if is_single else 5.5, is_relative=True),
         "softplus": Accuracy(2),
+        "log": Accuracy(1.5),
         "gelu": Accuracy(1.5 if is_single else 5),
         "sin": Accuracy(1.5 if is_single else 4),
     }
@@ -42,6 +43,7 @@ def pytorch(dtype: np.dtype[Any], *, spells_gelu: bool = False) -> Evaluator:
         "softplus": Accuracy(2, is_relative=True),
         "gelu": Accuracy(11 if dtype == np.float32 and not spells_gelu else 2),
         "sin": Accuracy(1),
+        "log": Accuracy(1),
     }
     # Vectors are of 16 to 64 bytes.
     sums = _PANELS, *(Summation(lanes=size // dtype.itemsize) for size in (16, 64))

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.activations import LEAK
+from ...core.activations import LEAK, Activation
 from ...core.arguments import FLOAT64, Array
 from ...core.layers import Dense, is_sparse
 from ...core.network import Network
@@ -37,6 +37,14 @@ def _eye(size: int) -> Any:
     from scipy import sparse
 
     return sparse.eye_array(size, format="csr")
+
+
+def _stacked(*parts: Any) -> Any:
+    from scipy import sparse
+
+    weight: Any = sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    check_size(weight.nnz // 8)
+    return weight if any(map(is_sparse, parts)) else weight.toarray()
 
 
 def _shared(table: Array) -> Array:
@@ -79,7 +87,10 @@ class Layers:
     before: Layers | None
     weight: Any
     bias: Array
-    activation: str
+    activation: Activation
+
+    def names(self) -> Array:
+        return np.broadcast_to(np.array(self.activation, object), len(self.bias))
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,8 +178,23 @@ class Signal:
         chosen = self._by_row(outputs, row_of)
         if np.array_equal(chosen, np.arange(self.width)):
             return self._fresh(self.weight, self.bias, row_of)
+        if (reordered := self._reordered(chosen)) is not None:
+            return replace(self._fresh(self.weight, self.bias, row_of), layers=reordered)
         self._check_copies(chosen)
         return self._fresh(self.weight[chosen], self.bias[chosen], row_of)
+
+    def _reordered(self, order: Array) -> Layers | None:
+        """Return the last layer in a new order, if this only undoes the grouping of a mixed one."""
+        last = self.layers
+        if last is None or isinstance(last.activation, str) or not self._is_bare():
+            return None
+        if not np.array_equal(np.sort(order), np.arange(self.width)):
+            return None
+        return Layers(last.before, last.weight[order], last.bias[order], tuple(last.names()[order]))
+
+    def _is_bare(self) -> bool:
+        """Whether the affine map changes nothing."""
+        return _is_eye(self.weight) and not self.bias.any()
 
     def _check_copies(self, chosen: Array) -> None:
         sparse = is_sparse(self.weight)
@@ -210,19 +236,37 @@ class Signal:
             raise Unsupported("it mixes the rows of a batch")
         return replace(a, weight=a.weight + b.weight, bias=a.bias + b.bias).widened(b.needs_float64)
 
-    def joined(self, other: Signal, axis: int) -> Signal:
+    def _on_one_layer(self, other: Signal) -> tuple[Signal, Signal]:
+        """Put two branches that are at most one activation long on a layer that mixes them."""
         from scipy import sparse
 
+        a, b = self, other
+        if a.layers is not None and a.layers.before is b.layers:
+            b = b.activated("identity")
+        elif b.layers is not None and b.layers.before is a.layers:
+            a = a.activated("identity")
+        first, second = a.layers, b.layers
+        if first is None or second is None or first.before is not second.before:
+            return self, other
+        if "softmax" in (names := (*first.names(), *second.names())):
+            return self, other
+        bias = np.append(first.bias, second.bias)
+        both = Layers(first.before, _stacked(first.weight, second.weight), bias, names)
+        left, right = sparse.csr_array(a.weight), sparse.csr_array(b.weight)
+        left = sparse.hstack([left, sparse.csr_array((a.width, len(second.bias)))], format="csr")
+        right = sparse.hstack([sparse.csr_array((b.width, len(first.bias))), right], format="csr")
+        return replace(a, layers=both, weight=left), replace(b, layers=both, weight=right)
+
+    def joined(self, other: Signal, axis: int) -> Signal:
+        if other.layers is not self.layers:
+            self, other = self._on_one_layer(other)
         self._check_alongside(other)
         check_size(self.layout.size + other.layout.size)
-        parts, width = [self.weight, other.weight], self.width + other.width
-        weight: Any = sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
-        check_size(weight.nnz // 8)
+        weight, width = _stacked(self.weight, other.weight), self.width + other.width
         layouts = [
             x.layout // x.width * width + x.layout % x.width + start
             for x, start in ((self, 0), (other, self.width))
         ]
-        weight = weight if any(map(is_sparse, parts)) else weight.toarray()
         bias = np.append(self.bias, other.bias)
         both = replace(self, weight=weight, bias=bias, layout=np.concatenate(layouts, axis))
         return both.widened(other.needs_float64)
@@ -267,9 +311,10 @@ class Signal:
         weight = weight.tocsr() if is_sparse(weight) else weight
         return replace(x, weight=weight, bias=wide @ x.bias, layout=layout).widened(x._is_far())
 
-    def activated(self, activation: str) -> Signal:
-        """Softmax acts along the last axis."""
-        x = self._whole_rows() if activation == "softmax" else self.spread()
+    def activated(self, activation: Activation) -> Signal:
+        """Softmax acts along the last axis, as do names for each neuron."""
+        is_elementwise = isinstance(activation, str) and activation != "softmax"
+        x = self.spread() if is_elementwise else self._whole_rows()
         layers = Layers(x.layers, x.weight, x.bias, activation)
         return replace(x, layers=layers, weight=_eye(x.width), bias=np.zeros(x.width))
 
@@ -314,7 +359,7 @@ class Signal:
         self._check_row_order()
         x, dtype = self.spread(), FLOAT64 if self.needs_float64 else dtype
         last = Layers(x.layers, x.weight, x.bias, "identity")
-        link = x.layers if x.layers and _is_eye(x.weight) and not x.bias.any() else last
+        link = x.layers if x.layers and x._is_bare() else last
         layers = []
         while True:
             layers.append(Dense(link.weight, link.bias, link.activation, dtype=dtype))

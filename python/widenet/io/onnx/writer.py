@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...assess.exports import exported
+from ...core.activations import Activation, neuron_groups
 from ...core.arguments import Array, network_dtype
 from ...core.environment import default_arithmetic
 from ...core.extras import require
@@ -17,6 +18,7 @@ from ...core.layers import Dense, as_dense, is_sparse, layer_arrays
 from ...core.network import Network, result_shape
 from ...core.version import __version__
 from ...problem.approximation import Approximation, as_network
+from ...problem.claim import claim_header
 from ..runtimes import onnx_runtime
 from ..streams import File, path_of, writing
 from .patterns import Z, spelling
@@ -46,9 +48,9 @@ def to_onnx(
         model: a `Network` or an `Approximation`.
         path: a path, or a binary file object. A failure leaves any old file.
         dtype: by default, the network's.
-        tol: the error allowed in the file: one number, or one for each output. By default it is
-            each output's own tolerance, or 1% above its error if that is more. A model with no
-            tolerance is refused if float32 would add over 25% to its error.
+        tol: the error allowed in the file: a number or a `wn.relative`, or a list with one for
+            each output. By default it is each output's own tolerance, or 1% above its error if that
+            is more. With no tolerance, float32 may add 25% to its error.
         external_data: keep the weights in a file beside it, with ".data" added to its name. Models
             near 2 GB always do.
 
@@ -113,6 +115,13 @@ def _metadata(model: Network | Approximation) -> Iterator[tuple[str, str]]:
         yield "norm", claim.norm
         yield "guarantee", claim.guarantee
         yield "evaluator", claim.evaluator
+        header = claim_header(claim)
+        if claim.relative is not None:
+            yield "relative", json.dumps(header["relative"])
+        if claim.domain is not None and claim.domain.where is not None:
+            yield "region", json.dumps(header["domain"]["where"]["formula"])
+            yield "checks", "nothing: the graph runs anywhere, and the claim holds in the region"
+            yield "note", claim.note
 
 
 def _field(number: int, parts: list[Any]) -> list[Any]:
@@ -173,14 +182,23 @@ class _Graph:
             sums.append(self._row_sums(x, indices, data))
         if len(sums) == 1:
             return sums[0]
-        return self.node("Gather", self.node("Concat", *sums, axis=1), self.constant(order), axis=1)
+        return self._pick(self.node("Concat", *sums, axis=1), order)
+
+    def _pick(self, x: str, indices: Array) -> str:
+        return self.node("Gather", x, self.constant(indices.astype(np.int32, copy=False)), axis=1)
 
     def _row_sums(self, x: str, indices: Array, data: Array) -> str:
-        picked = self.node("Gather", x, self.constant(indices.astype(np.int32, copy=False)), axis=1)
-        terms = self.node("Mul", picked, self.constant(data))
+        terms = self.node("Mul", self._pick(x, indices), self.constant(data))
         return self.node("ReduceSum", terms, self.constant(np.array([2], np.int64)), keepdims=0)
 
-    def activate(self, z: str, activation: str) -> str:
+    def activate(self, z: str, activation: Activation) -> str:
+        if not isinstance(activation, str):
+            # Each function sees only its own neurons, so no NaN of one can reach another's.
+            groups = neuron_groups(activation)
+            parts = [self.activate(self._pick(z, at), name) for name, at in groups.items()]
+            order = np.argsort(np.concatenate(list(groups.values())))
+            joined = self.node("Concat", *parts, axis=1)
+            return joined if (np.diff(order) > 0).all() else self._pick(joined, order)
         if activation in ("identity", "softmax"):
             return z if activation == "identity" else self.node("Softmax", z, axis=1)
         written: dict[Any, str] = {Z: z}

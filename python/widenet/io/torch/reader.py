@@ -134,6 +134,8 @@ def _check_results(torch: Any, root: Any, network: Network) -> None:
 
     scales = np.repeat([0.1, 1, 10, _FAR], [16, 16, 16, 4])[:, None]
     X = np.random.default_rng(0).normal(size=(len(scales), network.n_inputs)) * scales
+    # A logarithm may need positive inputs, and NaN would leave nothing to compare.
+    X = np.where(np.isnan(network(X).reshape(len(X), -1)).any(axis=1, keepdims=True), np.abs(X), X)
     # Small batches keep a wide layer's values in the cache.
     with torch.no_grad(), InFloat64():
         parts = [root(torch.tensor(part)).reshape(-1) for part in np.split(X, len(X) // 4)]
@@ -153,7 +155,7 @@ def _agree(found: Array, expected: Array, far: Array) -> bool:
     near, far = finite & ~far, finite & far & np.isfinite(found)
     size = np.abs(expected)
     return np.allclose(
-        found[near], expected[near], 1e-6, 1e-6 * np.median(size[near]) + 1e-8
+        found[near], expected[near], 1e-6, 1e-6 * np.median(size[near] if near.any() else 0) + 1e-8
     ) and np.allclose(found[far], expected[far], 0, 1e-3 * size[far].max(initial=_FAR))
 
 
@@ -201,6 +203,7 @@ _TORCH: dict[str, Any] = {
     "silu": lambda x: x.activated("silu"),
     "square": lambda x: x.activated("square"),
     "named": lambda x, name: x.activated(name),
+    "mixed": lambda x, names: x.activated(tuple(names)),
     "gelu": lambda x, approximate="none": OPERATORS["Gelu"](x, approximate.encode()),
     "softplus": _softplus,
     "leaky_relu": lambda x, negative_slope=0.01: x.leaky(np.array(negative_slope)),
@@ -343,6 +346,7 @@ class _Translator:
 
 _MODULES = {
     "Activation": ["named", "name"],
+    "MixedActivation": ["mixed", "names"],
     "Flatten": ["flatten", "start_dim", "end_dim"],
     "GELU": ["gelu", "approximate"],
     "Hardtanh": ["hardtanh", "min_val", "max_val"],

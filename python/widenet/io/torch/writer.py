@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from ...assess.exports import exported
-from ...core.activations import TRAITS
+from ...core.activations import TRAITS, neuron_groups
 from ...core.arguments import FLOAT32, network_dtype
 from ...core.environment import default_arithmetic
 from ...core.extras import require
@@ -35,7 +35,7 @@ def to_torch(
         ToleranceError: the module would not meet the tolerance.
     """
     torch, network = require("torch", "torch"), as_network(model)
-    from ...torch import Activation, SparseLinear
+    from ...torch import Activation, MixedActivation, SparseLinear
 
     dtype = str(dtype).removeprefix("torch.") if isinstance(dtype, torch.dtype) else dtype
     kind, spelled = network.dtype if dtype is None else network_dtype(dtype), ""
@@ -43,11 +43,18 @@ def to_torch(
         model = exported(model, pytorch(kind), tol)
     except ToleranceError:
         # A standard layer loads without widenet, so it is given up only to keep the tolerance.
-        if kind != FLOAT32 or all(layer.activation != "gelu" for layer in network.layers):
+        if kind != FLOAT32 or all(
+            "gelu" not in neuron_groups(layer.activation) for layer in network.layers
+        ):
             raise
         model, spelled = exported(model, pytorch(kind, spells_gelu=True), tol), "gelu"
     network = as_network(model)
     nn = torch.nn
+
+    def module_for(name: str) -> Any:
+        standard = (lambda nn: nn.Identity()) if name == "identity" else TRAITS[name].torch
+        return standard(nn) if standard and name != spelled else Activation(name)
+
     modules = []
     for layer in network.layers:
         (weight, bias), name = layer_arrays(layer), layer.activation
@@ -60,9 +67,10 @@ def to_torch(
             linear.weight, linear.bias = (
                 nn.Parameter(torch.tensor(part)) for part in (weight, bias)
             )
-        if name != "identity":
-            standard = TRAITS[name].torch
-            modules.append(standard(nn) if standard and name != spelled else Activation(name))
+        if not isinstance(name, str):
+            modules.append(MixedActivation(name, [*map(module_for, neuron_groups(name))]))
+        elif name != "identity":
+            modules.append(module_for(name))
     module = nn.Sequential(*modules, *([nn.Flatten(-2)] if network.scalar else []))
     # A `Claim` here would make a saved module need widenet to load.
     module.claim = None
