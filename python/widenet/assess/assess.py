@@ -11,6 +11,7 @@ from ..core.network import Network
 from ..problem.approximation import Approximation, with_claim
 from ..problem.claim import Claim
 from ..problem.domain import Domain
+from ..problem.jacobian_claim import JacobianClaim, JointTolerance
 from ..problem.sampler import Sampler
 from ..problem.target import Target
 from ..problem.tolerance import LEAST_TOLERANCE, Relative, Tolerance
@@ -42,7 +43,7 @@ class Assessment:
 
     Attributes:
         model: the network with the claim that the evidence supports, whatever the verdict.
-        errors: (m,), those claimed, in the samples' units.
+        errors: (m,), those claimed, in the samples' units. Any claimed derivatives follow them.
         allowed: (m,), the tolerance on each output, which is infinite if there is none.
         worst: (d,), the sample with the largest error for its tolerance, if a search found it.
     """
@@ -85,7 +86,10 @@ def assess(
 
     `samples` must hold at least one point. `conclude` turns the result into a model or an error.
     """
-    scale = np.ones(network.n_outputs)
+    samples, m, asked = samples.claimed, network.n_outputs, tolerance
+    if isinstance(joint := samples.tolerance, JointTolerance):
+        tolerance, asked = joint, joint.of_values
+    scale = np.ones(m)
     if tolerance is not None:
         scale = aims(tolerance, samples, network.dtype)
     estimate = estimator(network, samples, scale)
@@ -99,11 +103,14 @@ def assess(
 
     reason = None
     if prover and not prover.skips and (estimate.likely <= allowed).all():
-        proof = prover.prove(network, prover.goal(estimate) if tolerance is None else allowed)
+        of_values = Estimate(estimate.errors[:m], estimate.likely[:m])
+        proof = prover.prove(network, prover.goal(of_values) if asked is None else allowed[:m])
         if proof.bounds is not None:
             errors, guarantee, absolute = proof.bounds, "proved", proof.bounds
             if (shares := proof.relative_bounds) is not None:
                 errors = np.where(np.isnan(shares), errors, shares)
+            errors = np.append(errors, estimate.errors[m:])
+            note = "the derivatives' errors are measured, and not proved" * (len(errors) > m)
         elif proof.witness is not None:
             margin = margin_for(SEARCH, samples.target.dimension)
             errors = np.maximum(errors, margin * samples.errors(network).max(axis=0))
@@ -117,7 +124,10 @@ def assess(
     seen = samples.errors(network)
     if reason is None and (errors <= allowed).all():
         reason = Reason.WITHIN_TOLERANCE
-        claim = replace(claim, tolerances=tolerance.stated(allowed) if tolerance else None)
+        met = tolerance.stated(allowed) if tolerance else ()
+        claim = replace(claim, tolerances=met[:m] if asked else None)
+        if claim.jacobian and isinstance(joint, JointTolerance):
+            claim = replace(claim, jacobian=replace(claim.jacobian, tolerances=joint.table(met)))
     elif reason is None:
         is_found = (seen > allowed).any()
         reason = Reason.FOUND_BY_SEARCH if is_found else Reason.ESTIMATE_ABOVE_TOLERANCE
@@ -133,11 +143,17 @@ def claim_for(
     """Return the claim for (m,) errors in the samples' units, with any proved `absolute` ones."""
     target, stated = samples.target, samples.tolerance.stated(errors)
     relative = tuple(error if isinstance(error, Relative) else None for error in stated)
-    if absolute is None:
-        absolute = errors * largest_sizes(network, samples, errors) if any(relative) else errors
+    m, proved, absolute = network.n_outputs, absolute, errors
+    if any(relative[0 if proved is None else m :]):
+        absolute = errors * largest_sizes(network, samples, errors)
+    if proved is not None:
+        absolute = np.append(proved, absolute[m:])
     domain = Domain(target.domain, log=target.chart.log_axes)
     largest = tuple(np.minimum(absolute, np.finfo(float).max))
-    return Claim(largest, guarantee, domain, calls=target.calls, relative=relative)
+    claim = Claim(largest[:m], guarantee, domain, calls=target.calls, relative=relative[:m])
+    if isinstance(joint := samples.tolerance, JointTolerance):
+        return replace(claim, jacobian=JacobianClaim(joint.table(largest), joint.table(stated)))
+    return claim
 
 
 def resolution(samples: Sampler, dtype: np.dtype[Any]) -> Array:
@@ -156,10 +172,17 @@ def aims(tolerance: Tolerance, samples: Sampler, dtype: np.dtype[Any]) -> Array:
 
 def updated(assessment: Assessment, samples: Sampler) -> Assessment:
     """Return a rejection with a claim that covers the samples and calls made since."""
-    model = assessment.model
-    errors = np.maximum(assessment.errors, samples.errors(model.network).max(axis=0))
+    model, samples = assessment.model, samples.claimed
+    seen = samples.errors(model.network).max(axis=0)
+    # Once a build is stopped, its derivatives are no longer followed.
+    errors, allowed = (
+        np.maximum(assessment.errors[: len(seen)], seen),
+        assessment.allowed[: len(seen)],
+    )
     claim = replace(claim_for(model.network, samples, errors, model.guarantee), note=model.note)
-    return replace(assessment, model=with_claim(model.network, claim), errors=errors)
+    return replace(
+        assessment, model=with_claim(model.network, claim), errors=errors, allowed=allowed
+    )
 
 
 def assess_bound(

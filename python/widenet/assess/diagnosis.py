@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.arguments import Array, spell_point
 from ..problem.approximation import Approximation, ToleranceError
+from ..problem.jacobian_claim import JointTolerance
 from ..problem.sampler import Sampler
 from .assess import Assessment, Reason, Verdict, resolution
 from .search import rounding_noise
@@ -39,8 +40,15 @@ def conclude(assessment: Assessment, why: str = "") -> Approximation:
         output = int((assessment.errors / assessment.allowed).argmax())
     error, allowed = assessment.errors[output], assessment.allowed[output]
     digits = 3 if f"{error:.3g}" != f"{allowed:.3g}" else 6
-    found = f"the best error is {model.claim.stated[output]:.{digits}g}"
-    found += f" in output {output}" if len(model.errors) > 1 else ""
+    if output < len(model.errors):
+        found = f"the best error is {model.claim.stated[output]:.{digits}g}"
+        found += f" in output {output}" if len(model.errors) > 1 else ""
+    else:
+        joint = assessment.tolerance
+        assert isinstance(joint, JointTolerance) and model.domain
+        best, wanted = (joint.stated(x)[output] for x in (assessment.errors, assessment.allowed))
+        found = f"the best error is {best:.{digits}g}, against {wanted:g}, in "
+        found += joint.spell_column(output, model.domain.names)
     if assessment.worst is not None:
         found += f", and is largest near {spell_point(assessment.worst)}"
     raise ToleranceError(f"{assessment.tolerance} was not met: {found}. {why}".rstrip(), model)

@@ -16,7 +16,14 @@ import numpy as np
 from ..core.arguments import FLOAT32, Array, Bounds
 from ..core.forms.interpolants import Interpolant
 from ..core.network import Network, compact_network, form_of
-from ..problem.approximation import Approximation, ToleranceError, as_network, revised, with_claim
+from ..problem.approximation import (
+    Approximation,
+    ToleranceError,
+    as_network,
+    revised,
+    values_only,
+    with_claim,
+)
 from ..problem.claim import Claim
 from ..problem.domain import Domain
 from ..problem.sampler import Sampler
@@ -65,6 +72,7 @@ def exported(model: Network | Approximation, evaluator: Evaluator, tol: Any = No
         if tol is not None:
             raise ValueError("tol needs an Approximation: a bare network has no error to check")
         return _literal(_cast(network, evaluator.dtype))
+    model = values_only(model)
     claim, m = model.claim, network.n_outputs
     if tol is not None:
         Tolerance.given(tol)

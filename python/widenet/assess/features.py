@@ -122,10 +122,10 @@ def largest_sizes(network: Network, samples: Sampler, errors: Array) -> Array:
 
     The network stands in for the target between the samples, so this costs no calls.
     """
-    target, outputs = samples.target, network.n_outputs
+    target, outputs = samples.target, len(errors)
 
     def sizes_at(unit: Array) -> Array:
-        values = network(target.nearest(target.from_unit(unit))).reshape(len(unit), outputs)
+        values = samples.outputs_of(network, target.nearest(target.from_unit(unit)))
         return samples.tolerance.sizes(np.nan_to_num(values.astype(float)))
 
     known = samples.sizes.max(axis=0)

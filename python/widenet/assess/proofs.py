@@ -101,6 +101,12 @@ class Prover:
             self._learn(network, formula, certificate.witness, goal)
         return certificate
 
+    def formula(self, goal: Array) -> Formula:
+        """Return the target's formula, checked on the samples so far. Raises Untraceable."""
+        if (formula := self._checked_formula(goal)) is None:
+            raise Untraceable(self._untraceable)
+        return formula
+
     def _checked_formula(self, goal: Array) -> Formula | None:
         samples = self._samples
         if self._formula is None and samples.calls_left + samples.reserved < TRACED_POINTS:

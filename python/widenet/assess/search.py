@@ -1,5 +1,6 @@
 """Measuring an error by searching for its largest value on new points."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -189,16 +190,17 @@ def rounding_noise(network: Network, samples: Sampler) -> Array:
     points, target = samples.points[-POLICY.rounding_points :], samples.target
     sizes = samples.tolerance.sizes(samples.values[-POLICY.rounding_points :])
     size: Array
+    at = functools.partial(samples.outputs_of, network)
     if network.dtype == np.float32:
-        gaps = np.abs(network(points) - network.astype(np.float64)(points))
-        size = (gaps.reshape(sizes.shape) / sizes).max(axis=0)
+        gaps = np.abs(at(points) - samples.outputs_of(network.astype(np.float64), points))
+        size = (gaps / sizes).max(axis=0)
     else:
         # Neighbouring numbers give fresh rounding errors, and a second difference shows only those.
         least = np.where(target.low > 0, 0, 2.0**-64 * (target.high - target.low))
         numbers = np.maximum(np.spacing(np.abs(points)), least)
         step = POLICY.rounding_step * numbers
-        gaps = np.abs(network(points + step) - 2 * network(points) + network(points - step))
-        size = np.quantile(gaps.reshape(sizes.shape) / sizes, POLICY.rounding_quantile, axis=0)
+        gaps = np.abs(at(points + step) - 2 * at(points) + at(points - step))
+        size = np.quantile(gaps / sizes, POLICY.rounding_quantile, axis=0)
     return margins.ROUNDING_SHARE * size
 
 

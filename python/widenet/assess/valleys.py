@@ -52,16 +52,14 @@ def _descend(network: Network, samples: Sampler, output: int, unit: Array) -> Ar
     chart, unit = samples.target.chart, unit.copy()
 
     def value_at(unit: Array) -> Array:
-        return network(chart.from_unit(unit)).reshape(len(unit), -1)[:, output].astype(float)
+        return samples.outputs_of(network, chart.from_unit(unit))[:, output].astype(float)
 
     values, reach, active = value_at(unit), np.ones(len(unit)), np.arange(len(unit))
     for _ in range(POLICY.steps):
         here, points = unit[active], chart.from_unit(unit[active])
-        slopes = network.jacobian(points).reshape(len(here), -1, chart.inputs)[
-            :, output, chart.axes
-        ]
+        slopes = samples.gradients_of(network, points, output)[:, chart.axes]
         with np.errstate(all="ignore"):
-            slopes = slopes * np.where(chart.is_log, points[:, chart.axes], 1)
+            slopes = slopes * chart.rates(points)
             downhill = -slopes * (chart.high - chart.low) / values[active, None]
             downhill *= np.where(downhill > 0, here < 1, here > 0)
             length = np.linalg.norm(downhill, axis=1, keepdims=True)

@@ -2,20 +2,25 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..assess.proofs import Prover
+from ..core.activations import TRAITS
 from ..core.arguments import network_dtype, positive_integer, positive_number
 from ..core.environment import default_arithmetic
 from ..problem.approximation import Approximation
 from ..problem.domain import Domain
+from ..problem.jacobian_claim import as_jacobian_tol
+from ..problem.jacobians import JacobianTarget
 from ..problem.samples import Samples
 from ..problem.target import Target
 from ..problem.tolerance import Tolerance
 from ..solvers.neurons import check_universal
+from .derivatives import NO_TOLERANCE, Derivatives, check_differentiable
 from .growth.growth import Growth
 from .knots import PIECEWISE_LINEAR, place_knots
 from .lipschitz.ridges import construct_ridges
@@ -37,6 +42,8 @@ def approximate(
     tol: Any = None,
     *,
     rtol: Any = None,
+    jacobian: Callable[..., Any] | None = None,
+    jacobian_tol: Any = None,
     activation: str | None = None,
     dtype: DTypeLike = np.float64,
     prove: bool | None = None,
@@ -59,6 +66,11 @@ def approximate(
         tol: the largest error: a number, a `wn.relative`, or a list with one for each output.
         rtol: a share of each output's whole range, and so not a relative error: for that, see
             `wn.relative`. Given `tol` too, the network meets both.
+        jacobian: is called like `f`, and gives its derivatives with the shapes of `net.jacobian`.
+            It is only called where `f` was, and its calls are not counted again.
+        jacobian_tol: the largest error in first derivatives, which is always measured: a number
+            or a `wn.relative`, one for each input in a list or a dict, or (m, d) of them, with None
+            for no claim. Without `jacobian`, the derivatives come from tracing `f`.
         activation: any continuous one that is not a polynomial. By default "tanh".
         dtype: of the network. The claim is for its weights and arithmetic in this dtype.
         prove: by default a proof is tried, and the claim is "measured" if that fails, with the
@@ -84,9 +96,10 @@ def approximate(
         model = wn.approximate(np.sin, (0, 3), tol=1e-6)
     """
     target = Target(f, Domain(domain), vectorized)
-    if tol is None and rtol is None:
-        raise ValueError("approximate needs tol or rtol")
-    tolerance, is_unset = Tolerance.given(tol, rtol), activation is None
+    if not (has_tol := tol is not None or rtol is not None) and jacobian_tol is None:
+        raise ValueError("approximate needs tol or rtol, or else jacobian_tol")
+    tolerance = Tolerance.given(tol, rtol) if has_tol else NO_TOLERANCE
+    is_unset = activation is None
     activation = check_universal("tanh" if is_unset else activation)
     budget = math.inf if max_calls is None else positive_integer(max_calls, "max_calls")
     if budget < _FEWEST_CALLS:
@@ -96,6 +109,12 @@ def approximate(
     if lipschitz is not None:
         lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
     check_may_skip(failures, lipschitz)
+    if jacobian is not None:
+        check_differentiable(activation, lipschitz, "jacobian")
+        target.jacobian = JacobianTarget(jacobian, target.domain, vectorized)
+    if jacobian_tol is not None:
+        check_differentiable(activation, lipschitz, "jacobian_tol")
+        jacobian_tol = as_jacobian_tol(jacobian_tol, target.domain)
 
     def route(start: Start) -> Approximation:
         sampler, prover = start.samples, Prover(start.samples, prove)
@@ -111,9 +130,22 @@ def approximate(
             return construct_ridges(request, lipschitz)
         if target.dimension == 1 and activation in PIECEWISE_LINEAR and not target.domain.where:
             return place_knots(request)
-        return (SequentialDesign if suits(sampler) else Growth)(request).run()
+        is_stored = start.jacobians.has_stored and not TRAITS[activation].piecewise_linear
+        if jacobian is not None or jacobian_tol is not None or is_stored:
+            derivatives = Derivatives(sampler, start.jacobians, prover, dtype, jacobian_tol)
+            request = replace(request, derivatives=derivatives)
+        is_few = suits(sampler) and jacobian_tol is None
+        return (SequentialDesign if is_few else Growth)(request).run()
 
-    options = activation, dtype, prove, lipschitz, most_width
+    options = (
+        activation,
+        dtype,
+        prove,
+        lipschitz,
+        most_width,
+        jacobian is None,
+        np.ravel(jacobian_tol).tolist(),
+    )
     usual = (_USUAL_CALLS * target.dimension, _IF_SLOW) if max_calls is None else None
     shared = seed, samples, failures, max_seconds, workers
     return Session("approximate", target, tolerance, options, *shared, usual, budget).run(route)

@@ -120,7 +120,10 @@ def readout_targets(request: Request, links: Links, rows: Array) -> tuple[Array,
     """Return the (n, m) readouts for some samples, and the error that each is allowed."""
     values = request.samples.values[rows]
     sizes = request.samples.tolerance.sizes(values)
-    return links.forward(values), links.leeway(values, request.aims() * sizes)
+    allowed = request.aims() * sizes
+    if request.derivatives:
+        allowed = np.minimum(allowed, request.derivatives.implied(rows))
+    return links.forward(values), links.leeway(values, allowed)
 
 
 def _trial_errors(request: Request, chart: Chart, links: Links) -> Array:

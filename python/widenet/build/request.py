@@ -12,6 +12,7 @@ from ..core.network import Network
 from ..problem.sampler import Sampler
 from ..problem.tolerance import Tolerance
 from ..solvers.transforms import Links, assemble
+from .derivatives import Derivatives
 from .interim import Interim
 
 
@@ -29,10 +30,15 @@ class Request:
     interim: Interim
     # The caller named no activation, so an exponential may follow the hidden layer.
     may_add_layers: bool = False
+    derivatives: Derivatives | None = None
 
     def aims(self) -> Array:
         """Return each output's tolerance, or the nearest that the dtype could reach."""
         return aims(self.tolerance, self.samples, self.dtype)
+
+    def claim_aims(self) -> Array:
+        """Return `aims` for all that is claimed: the outputs, and then any derivatives."""
+        return aims(self.samples.claimed.tolerance, self.samples.claimed, self.dtype)
 
     def network(
         self, weight: Array, bias: Array, readout: Array, links: Links | None = None

@@ -14,7 +14,7 @@ from ..assess.diagnosis import (
 )
 from ..assess.measurement import CallBudget, Measurement
 from ..assess.unseen import Unseen
-from ..core.arguments import Array
+from ..core.arguments import Array, spell_point
 from ..core.network import Network
 from ..problem.approximation import Approximation
 from ..problem.calls import Calls
@@ -60,13 +60,13 @@ class ModelSelection:
     """
 
     def __init__(self, request: Request) -> None:
-        self._request, self._samples = request, request.samples
+        self._request, self._samples = request, request.samples.claimed
         self.budget = CallBudget(request.samples)
         d = request.samples.target.dimension
         self.goal = POLICY.goal_with_one_input if d == 1 else POLICY.goal
         self.goal /= margins.margin_for(margins.SEARCH, d)
         self.goal *= POLICY.goal_with_few_calls if self.budget.is_small else 1
-        self._jump = 0.0
+        self._jump, self._jump_at = 0.0, ""
         self._networks: list[tuple[float, Network]] = []
         self._held_out: Calls | None = None
         self._unseen: Unseen | None = None
@@ -74,24 +74,25 @@ class ModelSelection:
     def hold_out(self) -> None:
         """Before any fitting, hide some stored samples if too few calls are left for measuring."""
         if self._samples.stored and self._samples.calls_left < POLICY.fewest_new_calls:
-            self._held_out = self._samples.withhold(POLICY.held_out, self._request.rng)
+            self._held_out = self._request.samples.withhold(POLICY.held_out, self._request.rng)
 
     def errors(self, network: Network) -> Array:
         """Return the (n,) errors on all the samples."""
-        errors: Array = (self._samples.errors(network) / self._request.aims()).max(axis=1)
+        errors: Array = (self._samples.errors(network) / self._request.claim_aims()).max(axis=1)
         return errors
 
     def nearness_to_rounding(self, error: float) -> float:
         """Return the dtype's resolution as a share of an error, or infinity past the tolerance."""
         request, values = self._request, self._samples.values
         floor = resolution(self._samples, request.dtype)
-        if (floor > request.tolerance.allowed(values)).any():
+        if (floor > self._samples.tolerance.allowed(values)).any():
             return math.inf
-        return float((floor / request.aims()).max() / max(error, 1e-300))
+        return float((floor / request.claim_aims()).max() / max(error, 1e-300))
 
     def jumps_near(self, point: Array) -> bool:
         """Return whether the target jumps there by more than any continuous network can follow."""
-        self._jump = max(self._jump, largest_jump(self._samples, point, self._request.aims()))
+        if (jump := largest_jump(self._samples, point, self._request.claim_aims())) > self._jump:
+            self._jump, self._jump_at = jump, spell_point(self._samples.points[-1])
         return self._jump > POLICY.hopeless_jump
 
     def remember(self, network: Network, error: float) -> None:
@@ -114,7 +115,7 @@ class ModelSelection:
                 return self.finish()
             return self.end(assessment)
         if assessment.reason is not Reason.FOUND_BY_PROOF:
-            aims, estimate = self._request.aims(), assessment.estimate
+            aims, estimate = self._request.claim_aims(), assessment.estimate
             if (estimate.errors <= aims).all():  # The dtype can do no better.
                 return self.end(assessment)
             if (estimate.likely <= aims).all():
@@ -132,9 +133,11 @@ class ModelSelection:
         request = self._request
         if self._held_out is not None and self._unseen is None:
             self._unseen = Unseen(self._samples.count)
-            self._samples.record(*self._held_out)
+            request.samples.record(*self._held_out)
         measurement = self._unseen or Measurement(request.rng, may_stop)
-        assessment = assess(network, self._samples, request.tolerance, measurement, request.prover)
+        assessment = assess(
+            network, request.samples, request.tolerance, measurement, request.prover
+        )
         request.interim.offer_assessed(assessment)
         return assessment
 
@@ -164,9 +167,11 @@ class ModelSelection:
         elif is_held_back_by_rounding(assessment, samples):
             why = too_few_digits(self._request.dtype)
         elif self.jumps_near(assessment.worst) or self._jump > POLICY.blamed_jump:
+            what = "f" if samples is self._request.samples else "f or its derivative"
             why = (
-                f"f changes by {self._jump:.3g} times the tolerance between neighbouring numbers, "
-                "so it jumps or is noisy, and no continuous network can follow it."
+                f"At {self._jump_at}, {what} changes by {self._jump:.3g} times the tolerance "
+                "between neighbouring numbers, so it jumps or is noisy, and no continuous network "
+                "can follow it."
             )
         else:
             why = " ".join(f"The budget of {budget} is spent." for budget in spent) or otherwise

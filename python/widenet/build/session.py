@@ -16,6 +16,7 @@ from ..core.progress import ProgressLine, announce
 from ..problem.approximation import Approximation, ToleranceError, revised, with_samples
 from ..problem.calls import Calls, joined
 from ..problem.failures import POLICY as FAILURES
+from ..problem.jacobians import JacobianLedger
 from ..problem.ledger import Diverged, Ledger
 from ..problem.recognition import check_same_function, groups_to_check
 from ..problem.sampler import Sampler
@@ -43,12 +44,14 @@ class Start(NamedTuple):
     Attributes:
         samples: with the stored rows in it, unless the route is a grid's.
         stored: those rows, if there are any.
+        jacobians: the derivatives that are stored, or that the target's `jacobian` gives.
     """
 
     samples: Sampler
     interim: Interim
     rng: np.random.Generator
     stored: Calls | None
+    jacobians: JacobianLedger
 
 
 @dataclass
@@ -147,7 +150,8 @@ class Session:
             target.calls = before
         elif stored:  # The same seed would ask for the same points again.
             rng = np.random.default_rng([int(rng.integers(2**63)), len(stored.points)])
-        self._start = Start(samples, Interim(samples), rng, stored)
+        jacobians = JacobianLedger(target, self._ledger, self.failures == "skip")
+        self._start = Start(samples, Interim(samples), rng, stored, jacobians)
         if stored and not self.is_grid:
             samples.preload(stored)
         if self.failures == "skip" and (self.is_grid or not stored):

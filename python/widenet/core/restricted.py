@@ -73,7 +73,10 @@ class RestrictedNetwork:
         return result if result.ndim else result[()]
 
     def jacobian(self, X: ArrayLike, *, extrapolate: bool = False) -> Array:
-        """Return the network's derivatives, as `Network.jacobian` does. They carry no claim."""
+        """Return the network's derivatives, as `Network.jacobian` does.
+
+        They carry a claim only if the model has `jacobian_errors`.
+        """
         if extrapolate:
             return self._network.jacobian(X)
         if is_dask(X):

@@ -92,8 +92,19 @@ class Approximation(RestrictedNetwork):
         return max(self._claim.errors)
 
     @property
+    def jacobian_errors(self) -> Array | None:
+        """The claimed absolute error of each derivative, shaped like one point's `jacobian`.
+
+        It is None without `jacobian_tol`, and infinite where nothing is claimed, as for a fixed
+        input. It is always measured, whatever `guarantee` says of the values.
+        """
+        if (claim := self._claim.jacobian) is None:
+            return None
+        return read_only(claim.largest[0] if self.network.scalar else claim.largest)
+
+    @property
     def guarantee(self) -> str:
-        """What stands behind the error: "proved", "conditional" or "measured"."""
+        """What stands behind the values' error: "proved", "conditional" or "measured"."""
         return self._claim.guarantee
 
     @property
@@ -168,6 +179,10 @@ class Approximation(RestrictedNetwork):
         if claim.domain is not None and claim.domain.where is not None:
             place = "on a region of" + place.removeprefix("on")
         errors = spell_per_output(claim.stated if len(claim.errors) > 1 else claim.stated[0], ".3g")
+        if (jacobian := claim.jacobian) is not None:
+            each = tuple(x for row in jacobian.stated for x in row if x is not None)
+            spelled = spell_per_output(each if len(each) > 1 else each[0], ".3g")
+            errors += f" and {jacobian.guarantee} Jacobian error {spelled}"
         runtime = "" if claim.evaluator == "widenet" else f" in {claim.evaluator}"
         return f"Approximation({claim.guarantee} error {errors} {place}{runtime}, {self.network})"
 
@@ -195,6 +210,14 @@ def with_samples(model: Approximation, samples: Samples) -> Approximation:
     """Give a new model its samples."""
     model._samples = samples
     return model
+
+
+def values_only(model: Approximation) -> Approximation:
+    """Return the model without any claim on derivatives, which covers widenet's own alone."""
+    if model.claim.jacobian is None:
+        return model
+    notes = model.note * (model.guarantee != "proved"), "the claim on derivatives is not exported"
+    return revised(model, jacobian=None, note="; ".join(filter(None, notes)))
 
 
 def as_network(net: Any) -> Network:

@@ -125,6 +125,10 @@ class Batch:
     def skips(self) -> bool:
         return self._skip is not None
 
+    @property
+    def role(self) -> str:
+        return self._target.role
+
     def next_piece(self) -> range | None:
         if self.error is not None or not self._left:
             return None
@@ -166,7 +170,7 @@ class Batch:
             self.put_back(rows[: len(rows) // 2], rows[len(rows) // 2 :])
 
     def _sort(self, rows: Array, calls: Calls, seconds: float) -> None:
-        if first_unfit(calls.values) is None:
+        if not self._target.must_be_finite or first_unfit(calls.values) is None:
             return self._keep(rows, calls, seconds)
         is_finite = np.isfinite(calls.values).all(axis=1)
         if is_finite.any():
@@ -180,4 +184,4 @@ class Batch:
 def run_here(target: Target, batch: Batch) -> None:
     while rows := batch.next_piece():
         tick()
-        batch.take(rows, target.attempt(batch.points(rows)))
+        batch.take(rows, target.playing(batch.role).attempt(batch.points(rows)))

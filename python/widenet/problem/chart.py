@@ -41,6 +41,10 @@ class Chart:
         chosen = points[..., self.axes]
         return np.log(chosen, out=chosen, where=self.is_log)
 
+    def rates(self, points: Array) -> Array:
+        """Return the (..., k) derivatives of the free axes by their coordinates."""
+        return np.where(self.is_log, points[..., self.axes], 1.0)
+
     def points(self, coordinates: Array) -> Array:
         """Undo `coordinates`. The faces go onto the faces exactly."""
         if self.is_plain:

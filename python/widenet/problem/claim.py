@@ -10,11 +10,15 @@ from ..core.arguments import Bounds, as_bounds
 from ..core.public import public
 from ..core.state import VERSION, Header, Newer, check_keys, check_version
 from .domain import Domain, domain_from, domain_header
+from .jacobian_claim import JacobianClaim
 from .tolerance import Allowance, Relative, as_allowances, as_per_output, each_output
 
 # From the strongest to the weakest.
 GUARANTEES = ("proved", "conditional", "measured")
-_MAY_BE_RELATIVE, _OPTIONAL = ("tolerances", "relative"), ("relative", "failures", "failed_within")
+_MAY_BE_RELATIVE, _OPTIONAL = (
+    ("tolerances", "relative"),
+    ("relative", "failures", "failed_within", "jacobian"),
+)
 
 
 @public()
@@ -34,6 +38,8 @@ class Claim:
         relative: None, or for each output a `Relative` bound that holds at each point, or None.
         failures: the number of points at which the function failed, with `failures="skip"`.
         failed_within: the least box around those, or None. Nothing is claimed where it fails.
+        jacobian: with `jacobian_tol`, the claim on first derivatives: its `.errors`, `.stated`,
+            `.tolerances` and `.guarantee`. The other fields are about the values alone.
     """
 
     errors: tuple[float, ...]
@@ -47,6 +53,7 @@ class Claim:
     relative: tuple[Relative | None, ...] | None = None
     failures: int = 0
     failed_within: Bounds | None = None
+    jacobian: JacobianClaim | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.guarantee, str) or self.guarantee not in GUARANTEES:
@@ -72,6 +79,10 @@ class Claim:
             ):
                 raise ValueError("relative must have a wn.relative or None for each output")
             clean["relative"] = bounds if any(bounds) else None
+        if self.jacobian is not None:
+            shape = len(errors), len(clean["domain"] or ())  # type: ignore[arg-type]
+            if not isinstance(self.jacobian, JacobianClaim) or self.jacobian.largest.shape != shape:
+                raise ValueError(f"jacobian must be a claim on {shape} derivatives, or None")
         vars(self).update(clean)
 
     @property
@@ -100,6 +111,7 @@ def claim_header(claim: Claim) -> Header:
     """Return a claim as plain data, for a file or a pickle."""
     header = {"norm": claim.norm, **vars(claim)}
     header["domain"] = claim.domain and domain_header(claim.domain)
+    header["jacobian"] = claim.jacobian and claim.jacobian.header()
     for key in _MAY_BE_RELATIVE:
         if header[key] is not None:
             header[key] = tuple(vars(x) if isinstance(x, Relative) else x for x in header[key])
@@ -116,6 +128,8 @@ def claim_from(header: Header) -> Claim:
     for key in _MAY_BE_RELATIVE:
         if isinstance(entries := fields.get(key), list | tuple):
             fields[key] = [Relative(**x) if isinstance(x, dict) else x for x in entries]
+    if fields.get("jacobian") is not None:
+        fields["jacobian"] = JacobianClaim.from_header(fields["jacobian"])
     norm, claim = fields.pop("norm"), Claim(**fields)
     if norm != claim.norm:
         raise Newer(f"it has the norm {norm!r:.40}")

@@ -22,6 +22,13 @@ class FailurePolicy:
 POLICY = FailurePolicy()
 
 
+def nearest_rows(pool: Calls, points: Array, target: Target) -> Calls:
+    from scipy.spatial import KDTree
+
+    tree = KDTree(target.to_unit(pool.points), balanced_tree=False, compact_nodes=False)
+    return pool.rows(tree.query(target.to_unit(points))[1])
+
+
 class Failures:
     """The points at which a target has failed, and good rows to stand in for them.
 
@@ -65,11 +72,8 @@ class Failures:
 
     def filled(self, points: Array, calls: Calls | None, is_good: Array) -> Calls:
         """Return a row for each point: its own from `calls`, or the nearest good one."""
-        from scipy.spatial import KDTree
-
-        self._good, to_unit = [pool := joined(self._good)], self._target.to_unit
-        tree = KDTree(to_unit(pool.points), balanced_tree=False, compact_nodes=False)
-        stand_ins = pool.rows(tree.query(to_unit(points[~is_good]))[1])
+        self._good = [joined(self._good)]
+        stand_ins = nearest_rows(self._good[0], points[~is_good], self._target)
         if calls is None:
             return stand_ins
         order = np.concatenate([np.flatnonzero(is_good), np.flatnonzero(~is_good)])

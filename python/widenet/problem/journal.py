@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from .calls import Calls, joined, keys_of
-from .store import FAILED, WITHDRAWN, Block, Store, put_block, put_setting, setting
+from .store import DERIVED, FAILED, WITHDRAWN, Block, Store, put_block, put_setting, setting
 
 # Far below SQLite's limit on a value.
 _BLOCK_NUMBERS = 2**22
@@ -138,12 +138,23 @@ class Journal:
             places = self._places
             for number in range(self._indexed, len(self.blocks)):
                 block = self.blocks[number]
-                for place, key in enumerate(keys_of(block.calls.points), number << _ROW_BITS):
+                keys_here = [] if block.kind == DERIVED else keys_of(block.calls.points)
+                for place, key in enumerate(keys_here, number << _ROW_BITS):
                     known = places.get(key, -1)
                     if known < 0 or self.blocks[known >> _ROW_BITS].kind == FAILED:
                         places[key] = -1 if block.kind == WITHDRAWN else place
                 self._indexed = number + 1
             return np.array([places.get(key, -1) for key in keys], np.int64)
+
+    def jacobians(self) -> dict[bytes, Array]:
+        """Return the latest (m, d) Jacobian at each point that has one."""
+        return {
+            key: jacobian
+            for _, (points, _, jacobians), _ in self.blocks + self.unsaved
+            if jacobians is not None
+            for key, jacobian in zip(keys_of(points), jacobians, strict=True)
+            if not np.isnan(jacobian).all()
+        }
 
     def at(self, places: Array) -> list[tuple[Array, Block]]:
         """Return the rows at these places in groups, each after its indices among the places."""

@@ -211,11 +211,7 @@ class Ledger:
             self.arrived.append((wanted[rows], calls))
             self._streak, self._long_streak = [], POLICY.long_streak
             target.calls += len(rows)
-            numbers = sum(part.size for part in calls if part is not None)
-            self._numbers += numbers
-            is_dear = seconds > POLICY.seconds_a_number * numbers
-            if self._looks_up or is_dear or self._numbers <= POLICY.free_numbers:
-                self._append(Block(CALLED, calls.copy()), seconds)
+            self.keep(Block(CALLED, calls), seconds)
             self.on_values()
 
         def skip(rows: Array, error: BaseException) -> None:
@@ -227,6 +223,14 @@ class Ledger:
 
         chosen = points if len(wanted) == len(points) else points[wanted]
         self._finish(Batch(target, chosen, self.pace, keep, skip if self._skips else None))
+
+    def keep(self, block: Block, seconds: float) -> None:
+        """Keep a copy of a block that took this long, if it is worth its memory."""
+        numbers = sum(part.size for part in block.calls if part is not None)
+        self._numbers += numbers
+        is_dear = seconds > POLICY.seconds_a_number * numbers
+        if self._looks_up or is_dear or self._numbers <= POLICY.free_numbers:
+            self._append(block._replace(calls=block.calls.copy()), seconds)
 
     def _append(self, block: Block, seconds: float) -> None:
         self.journal.append([block], self.layout, "f", seconds > POLICY.syncing_seconds)

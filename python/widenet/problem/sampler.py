@@ -22,6 +22,7 @@ class Sampler:
         count: the number of points.
         stored: how many of the first were there before the route began. It should fit them.
         spent_before: the calls that those took.
+        claimed: the samples that a claim is about: these, or a `JointSampler` over them.
         reserved: calls of the budget that are set aside for tracing.
         tolerance: it gives the units of every residual and error here, which are shares of the
             target's size for a relative one. By default they are absolute.
@@ -33,6 +34,7 @@ class Sampler:
         self.target, self.max_calls, self.tolerance = target, max_calls, tolerance or Tolerance()
         self.stored = self.reserved = self.spent_before = 0
         self._preloaded: Calls | None = None
+        self._joint: Sampler | None = None
         self._zeros: ZeroWatch | None = ZeroWatch(target, self.tolerance, lambda: self.calls_left)
         self._clear()
 
@@ -40,6 +42,14 @@ class Sampler:
         self.count = 0
         self._points, self._values = _GrowingArray(), _GrowingArray()
         self._latest: tuple[Network | None, _GrowingArray] = None, _GrowingArray()
+
+    @property
+    def claimed(self) -> "Sampler":
+        return self._joint or self
+
+    @claimed.setter
+    def claimed(self, joint: "Sampler") -> None:
+        self._joint = joint
 
     @property
     def points(self) -> Array:
@@ -91,6 +101,7 @@ class Sampler:
     def preload(self, calls: Calls) -> None:
         """Begin with the rows of a store."""
         self._clear()
+        self.claimed._clear()
         self._preloaded, self.stored, self.spent_before = (
             calls,
             len(calls.points),
@@ -108,7 +119,7 @@ class Sampler:
 
     def close(self, calls: Calls | None) -> None:
         """Allow no more calls, and take any last values."""
-        self.max_calls, self._zeros = 0, None
+        self.max_calls, self._zeros, self._joint = 0, None, None
         if calls is not None:
             self.record(*calls)
 
@@ -119,6 +130,19 @@ class Sampler:
         self.count += len(points)
         if self.tolerance.floor is not None and self._zeros:
             self._zeros.check(points, values)
+        if self._joint:
+            self._joint.follow()
+
+    def follow(self) -> None:
+        """Take in the new rows of the sampler that this one extends, if any."""
+
+    def outputs_of(self, network: Network, points: Array) -> Array:
+        """Return what the network gives for the (n, m) `values` at some points."""
+        return network(points).reshape(len(points), network.n_outputs)
+
+    def gradients_of(self, network: Network, points: Array, column: int) -> Array:
+        """Return the (n, d) derivatives of one column of `outputs_of`."""
+        return network.jacobian(points).reshape(len(points), network.n_outputs, -1)[:, column]
 
     def residuals(self, network: Network) -> Array:
         """Return the network's read-only (n, m) signed errors. Asking again costs only new rows."""
@@ -135,7 +159,7 @@ class Sampler:
 
     def residuals_of(self, network: Network, points: Array, values: Array) -> Array:
         """Return the network's finite (n, m) signed errors, given the target's values."""
-        residuals: Array = network(points).reshape(values.shape) - values
+        residuals: Array = self.outputs_of(network, points) - values
         if self.tolerance.floor is not None:
             with np.errstate(over="ignore"):
                 residuals = (residuals / self.tolerance.sizes(values)).clip(-HUGE_ERROR, HUGE_ERROR)

@@ -12,7 +12,7 @@ from ..core.public import public
 from ..core.state import VERSION, check_version
 from .calls import Calls, keys_of
 from .journal import Journal, Layout, gathered, standing_failures
-from .store import ADDED, CALLED, FAILED, Block, Store, as_path
+from .store import ADDED, CALLED, DERIVED, FAILED, Block, Store, as_path
 
 
 class Failure(NamedTuple):
@@ -95,8 +95,14 @@ class Samples:
         if not len(calls.points):
             return
         (journal.layout or layout).merged(layout, "the new data")
-        if len((calls := _new_rows(journal, calls)).points):
-            journal.append([Block(ADDED, calls)], layout, "the new data", syncs=True)
+        new = _new_rows(journal, calls)
+        blocks = [Block(ADDED, new)]
+        if calls.jacobians is not None:  # A point that is here already may gain its Jacobian.
+            keys, known = keys_of(calls.points), journal.jacobians()
+            gains = (journal.find(keys) >= 0) & ~np.isnan(calls.jacobians).all(axis=(1, 2))
+            blocks.append(Block(DERIVED, calls.rows(gains & [key not in known for key in keys])))
+        if blocks := [block for block in blocks if len(block.calls.points)]:
+            journal.append(blocks, layout, "the new data", syncs=True)
 
     def _blocks(self) -> list[Block]:
         (journal := journal_of(self)).refresh()
@@ -104,7 +110,13 @@ class Samples:
 
     def _calls(self) -> Calls:
         if len(blocks := self._blocks()) != self._joined[0]:
-            self._joined = len(blocks), gathered(blocks, CALLED, ADDED)
+            found = gathered(blocks, CALLED, ADDED)
+            if found and any(block.kind == DERIVED for block in blocks):
+                known = journal_of(self).jacobians()
+                unknown = np.full((found.values.shape[1], found.points.shape[1]), np.nan)
+                rows = [known.get(key, unknown) for key in keys_of(found.points)]
+                found = found._replace(jacobians=np.array(rows))
+            self._joined = len(blocks), found
         layout = journal_of(self).layout or Layout(0)
         empty = Calls(np.empty((0, layout.inputs)), np.empty((0, layout.outputs)))
         points, values, jacobians = calls = self._joined[1] or empty

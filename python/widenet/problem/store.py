@@ -22,6 +22,8 @@ from .calls import Calls
 APPLICATION_ID, VERSION = int.from_bytes(b"wnet"), 1
 # The kinds of block. The last withdraws failures, so that those points are called again.
 CALLED, ADDED, FAILED, WITHDRAWN = "called", "added", "failed", "withdrawn"
+# This kind has Jacobians for points whose values are in an earlier block.
+DERIVED = "derived"
 _SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
     "CREATE TABLE blocks (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, inputs INTEGER NOT NULL, "

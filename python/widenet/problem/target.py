@@ -44,16 +44,20 @@ class Target:
         workers: how many points can be called at once. A batch should be a multiple of it.
         failures: how many of the calls have failed, and been skipped.
         error_modes: what the user has numpy do on floating-point errors, as from `np.geterr`.
+        jacobian: the target that gives its derivatives, if there is one.
     """
 
+    role, must_be_finite = "f", True
+
     def __init__(self, f: Callable[..., Any], domain: Domain, vectorized: bool) -> None:
-        self._f, self._signature = f, Signature.of(f, len(domain), domain.names, "f")
+        self._f, self._signature = f, Signature.of(f, len(domain), domain.names, self.role)
         self.domain, self.chart = domain, Chart(domain, domain.log)
         self.low, self.high = corners(domain)
         self._interior = None if domain.where is None else Interior(domain)
         self.calls = self.failures = 0
         self.source: Callable[[Array], Calls] | None = None
         self.workers = 1
+        self.jacobian: Target | None = None
         self.vectorized = vectorized
         self.value_shape: tuple[int, ...] | None = None
         self.error_modes = np.geterr()
@@ -78,7 +82,13 @@ class Target:
         bounds = (
             dict(zip(names, self.domain, strict=True)) if (names := self.domain.names) else None
         )
-        return Target(self._f, Domain(bounds or tuple(self.domain)), self.vectorized)
+        copy = type(self)(self._f, Domain(bounds or tuple(self.domain)), self.vectorized)
+        copy.jacobian = self.jacobian and self.jacobian.copy()
+        return copy
+
+    def playing(self, role: str) -> "Target":
+        """Return this target or its `jacobian`, whichever has that `role`."""
+        return self if self.jacobian is None or role == self.role else self.jacobian
 
     def use_whole_box(self) -> None:
         """Make the unit cube stand for every axis, evenly, as a grid needs.
@@ -157,7 +167,9 @@ class Target:
         except BaseException as caught:
             error, is_failure = caught, is_failure and isinstance(caught, Exception)
             if is_failure and self.vectorized and isinstance(caught, _CONFUSED):
-                add_note(caught, f"f was given {self._spell_batch(points)}. {_ONE_AT_A_TIME}")
+                add_note(
+                    caught, f"{self.role} was given {self._spell_batch(points)}. {_ONE_AT_A_TIME}"
+                )
         done = None
         if values:
             table = values[0] if self.vectorized else np.array(values)
@@ -174,7 +186,7 @@ class Target:
             return values
         n = len(given)
         # A tuple of n arrays is one array for each output, however well its shape fits.
-        if values.ndim not in (1, 2) or len(values) != n or _is_tuple_of_arrays(result):
+        if values.ndim not in (1, 2) or len(values) != n or is_tuple_of_arrays(result):
             raise ValueError(
                 f"f returned shape {values.shape} for {self._spell_batch(given)}, but must "
                 f"return ({n},) or ({n}, m). Join several outputs with np.stack(..., axis=-1). "
@@ -205,5 +217,5 @@ _CONFUSED = TypeError, ValueError, IndexError
 _ONE_AT_A_TIME = "If f takes one point at a time, pass vectorized=False."
 
 
-def _is_tuple_of_arrays(result: Any) -> bool:
+def is_tuple_of_arrays(result: Any) -> bool:
     return isinstance(result, tuple) and any(isinstance(item, np.ndarray) for item in result)

@@ -18,6 +18,7 @@ class Piece(NamedTuple):
     name: str
     rows: range
     points: Array
+    role: str = "f"
 
 
 class RemoteTraceback(Exception):
@@ -46,7 +47,7 @@ class Answer(NamedTuple):
 
 @default_arithmetic
 def _attempt(target: Target, piece: Piece) -> Answer:
-    return Answer(piece.rows, target.attempt(piece.points))
+    return Answer(piece.rows, target.playing(piece.role).attempt(piece.points))
 
 
 def _attempt_away(target: Target, piece: Piece) -> Answer:
@@ -54,7 +55,7 @@ def _attempt_away(target: Target, piece: Piece) -> Answer:
     if (error := attempt.error) is None:
         return answer
     lines = "".join(traceback.format_exception(error))
-    description = f"f raised {type(error).__name__}: {error}\n\n{lines}"
+    description = f"{piece.role} raised {type(error).__name__}: {error}\n\n{lines}"
     pickled = _pickled(error) or pickle.dumps(RuntimeError(description))
     return Answer(rows, attempt._replace(error=None), (pickled, description))
 

@@ -111,7 +111,7 @@ def _check_same_function(target: Target, submit: Callable[..., Any], modules: li
 
 
 def _piece(batch: Batch, rows: range) -> Piece:
-    return Piece(uuid.uuid4().hex, rows, batch.points(rows))
+    return Piece(uuid.uuid4().hex, rows, batch.points(rows), batch.role)
 
 
 def _run_futures(

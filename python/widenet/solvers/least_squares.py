@@ -114,6 +114,7 @@ class LeastSquares:
         weights: the network so far.
         residuals: (n, m) targets minus the network, times their strictness.
         derivative_residuals: (k, m), the same for the rows of `derivatives`.
+        all_residuals: (n + k, m), both.
         loss: the value of what is minimised.
         work: multiply-adds spent, which stand in for time so that results are repeatable.
     """
@@ -184,8 +185,8 @@ class LeastSquares:
         if not loss < to_beat:
             return False
         self.weights, self._misfits, self.loss = weights, residuals, loss
-        strict, n = residuals * self._strictness, len(self.points)
-        self.residuals, self.derivative_residuals = strict[:n], strict[n:]
+        self.all_residuals = residuals * self._strictness
+        self.residuals, self.derivative_residuals = np.split(self.all_residuals, [len(self.points)])
         return True
 
     def _predictions(self, weights: ShallowWeights) -> Array:

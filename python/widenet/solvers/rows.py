@@ -1,6 +1,6 @@
 """The rows of a least-squares problem: derivatives beside values, and each output's weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -57,6 +57,10 @@ class DerivativeRows:
             np.broadcast_to(importance, chosen.shape)[at, axis],
             np.broadcast_to(strictness, jacobians.shape)[at, :, axis],
         )
+
+    def within(self, basis: Array) -> Self:
+        """Return these rows in the coordinates along an (r, d) orthonormal basis."""
+        return replace(self, tangents=np.einsum("kd,rd->kr", self.tangents, basis))
 
 
 def some_axes(points: int, axes: int, each: float) -> Array:

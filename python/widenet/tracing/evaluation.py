@@ -33,23 +33,29 @@ OPERATIONS: dict[str, Callable[..., Array]] = {
 # These take a step's `value`.
 OPERATIONS_WITH_VALUES = "input", "constant", "power"
 # The numbers that all the steps may hold at a time.
-_WORKING_SET = 2**20
+WORKING_SET = 2**20
 
 
 def evaluate(steps: Sequence[Step], result: int, points: Array) -> Array:
     """Return one step's (n,) values at (n, d) points. No step may call a network."""
-    results, size = np.empty(len(points)), max(_WORKING_SET // len(steps), 1)
+    results, size = np.empty(len(points)), max(WORKING_SET // len(steps), 1)
     with np.errstate(all="ignore"):
         for start in range(0, len(points), size):
             values: list[Array] = []
-            for operation, operands, value in steps:
-                if operation == "input":
-                    values.append(points[start : start + size, int(value)])
-                elif operation == "constant":
-                    values.append(np.array(value, float))
-                elif operation == "power":
-                    values.append(values[operands[0]] ** value)
-                else:
-                    values.append(OPERATIONS[operation](*(values[i] for i in operands)))
+            for step in steps:
+                values.append(value_of(step, values, points[start : start + size]))
             results[start : start + size] = values[result]
     return results
+
+
+def value_of(step: Step, earlier: Sequence[Array], points: Array) -> Array:
+    """Return a step's (n,) values, or its one constant, given those of the steps before it."""
+    operation, operands, value = step
+    if operation == "input":
+        return points[:, int(value)]
+    if operation == "constant":
+        return np.array(value, float)
+    if operation == "power":
+        power: Array = earlier[operands[0]] ** value
+        return power
+    return OPERATIONS[operation](*(earlier[i] for i in operands))

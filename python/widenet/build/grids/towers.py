@@ -137,7 +137,7 @@ class _Refinement:
         lipschitz: float | None,
         prover: Prover,
     ) -> None:
-        self._samples, self._interim, self._rng, self._stored = start
+        self._samples, self._interim, self._rng, self._stored, _ = start
         self._target, self._kind = start.samples.target, kind
         self._tolerance, self._lipschitz, self._prover = tolerance, lipschitz, prover
         self._outputs = 1

@@ -22,6 +22,7 @@ from ...solvers.transforms import Links
 from ..coordinates import choose_coordinates, readout_targets, still_covering
 from ..request import Request
 from ..selection import ModelSelection
+from .gradients import GradientRows, ValueRows
 from .policy import ROWS, STALL, STEPS
 from .stored import StoredRows
 from .structure import find_structure
@@ -64,6 +65,9 @@ class Growth:
         samples, rng = request.samples, request.rng
         self._samples, self._request, self._rng = samples, request, rng
         self._selection = ModelSelection(request)
+        self._gradients = (
+            GradientRows(samples, request.derivatives) if request.derivatives else None
+        )
         d = samples.target.dimension
         self._sobol = qmc.Sobol(d, seed=rng)
         self._spare = np.empty((0, d))
@@ -148,7 +152,8 @@ class Growth:
         return False
 
     def _fitted_error(self) -> float:
-        return float(np.abs(self._fit.residuals).max())
+        is_joint = self._samples.claimed is not self._samples
+        return float(np.abs(self._fit.all_residuals if is_joint else self._fit.residuals).max())
 
     def _network(self) -> Network:
         weights = self._fit.weights
@@ -157,7 +162,7 @@ class Growth:
         return self._request.network(*self._frame.unfold(weights.hidden), readout, self._links)
 
     def _errors(self) -> Array:
-        errors: Array = (self._samples.errors(self._network()) / self._aims).max(axis=1)
+        errors: Array = (self._samples.claimed.errors(self._network()) / self._aims).max(axis=1)
         return errors
 
     def _add_rows(self, rows: Array) -> None:
@@ -199,7 +204,8 @@ class Growth:
 
     def _load_rows(self) -> None:
         samples, frame = self._samples, self._frame
-        self._aims, self._links = self._request.aims(), still_covering(self._links, samples)
+        network = self._network() if self._gradients and self._fit.weights.width else None
+        self._aims, self._links = self._request.claim_aims(), still_covering(self._links, samples)
         readouts, allowed = readout_targets(self._request, self._links, self._rows)
         # With a relative tolerance, rows differ in the error that they allow the readout.
         self._unit = np.maximum(allowed.min(axis=0), STEPS.least_strictness * allowed.max(axis=0))
@@ -214,7 +220,7 @@ class Growth:
         )
         weights = self._fit.weights
         size = max(float(np.abs(targets).max()), 1)
-        misfit = float(np.sqrt(np.mean(np.square(self._fit.residuals)))) if weights.width else size
+        misfit = math.sqrt(np.mean(np.square(self._fit.all_residuals))) if weights.width else size
         # Exponentials can only work by cancelling.
         ridge = (
             0
@@ -222,14 +228,15 @@ class Growth:
             else STEPS.ridge * max(misfit, STEPS.least_misfit) / size
         )
         decay = STEPS.decay * misfit / math.sqrt(STEPS.decay_width + weights.width)
-        self._fit.set_rows(
-            frame.coordinates(samples.target.chart.coordinates(samples.points[self._rows])),
-            targets,
-            self._importance,
-            max(ridge, rounding),
-            decay,
-            strictness,
-        )
+        points = frame.coordinates(samples.target.chart.coordinates(samples.points[self._rows]))
+        derivatives = None
+        if self._gradients:
+            rows = ValueRows(
+                self._rows, self._importance, strictness, self._unit, frame, self._links
+            )
+            derivatives = self._gradients.beside(rows, network, weights.count)
+        penalties = max(ridge, rounding), decay
+        self._fit.set_rows(points, targets, self._importance, *penalties, strictness, derivatives)
 
     def _refine(self, steps: int) -> None:
         fit = self._fit
@@ -246,7 +253,7 @@ class Growth:
     def _probe(self, count: float) -> None:
         if count >= 1:
             self._request.interim.offer(network := self._network())
-            probe_valleys(network, self._samples, ROWS.in_valleys * count, self._rng)
+            probe_valleys(network, self._samples.claimed, ROWS.in_valleys * count, self._rng)
             unit = suspects(network, self._samples.target, int(count), self._rng)
             self._samples.probe(unit, self._rng)
 
@@ -288,12 +295,15 @@ class Growth:
             max(math.ceil(share * width), 1 if width < 2 else 2), self._most_width() - width
         )
         each = fit.weights.count / width if width else fit.points.shape[1] + 1
-        wanted = ROWS.per_weight * each * (width + count)
+        worth, most_worth = self._gradients.worth() if self._gradients else (1, 1)
+        wanted = ROWS.per_weight * each * (width + count) / worth
         self._add_spread_rows(math.ceil(wanted - self._spread_rows))
         if self._spread_rows < wanted:  # The budget of calls is nearly spent.
             unused = np.setdiff1d(np.arange(self._samples.count), self._rows)
             self._add_rows(unused[: max(int(wanted) - len(self._rows), 0)])
-            count = min(count, int(len(self._rows) / (ROWS.fewest_per_weight * each)) - width)
+            count = min(
+                count, int(most_worth * len(self._rows) / (ROWS.fewest_per_weight * each)) - width
+            )
         self._load_rows()
         if count > 0:
             candidates = int(np.clip(STEPS.candidates_each * count, *STEPS.candidates))

@@ -146,4 +146,25 @@ class StallPolicy:
     spent_width: float = 0.85
 
 
-ROWS, STEPS, STALL = RowPolicy(), StepPolicy(), StallPolicy()
+@dataclass(frozen=True)
+class GradientPolicy:
+    """Derivative rows. `bench/run derivatives` set these."""
+
+    # A row has the derivatives along at least this many axes, and more while all the rows are
+    # fewer than a number for each weight, or too few to cost much.
+    fewest_axes: int = 3
+    per_weight: float = 8
+    cheap_rows: int = 3000
+    # It also keeps any that was this many times the typical error, and this near its own worst.
+    hard: float = 2
+    near_worst: float = 0.7
+    # A derivative beside a value is worth this share of a value elsewhere.
+    worth: float = 0.5
+    # With no tolerance of its own, a derivative counts as the change that it makes over this
+    # length, where an axis is about 2 long.
+    length: float = 0.2
+    # Huber's weights then hold back those that are missed by this many times the median.
+    outlier: float = 5
+
+
+ROWS, STEPS, STALL, GRADIENTS = RowPolicy(), StepPolicy(), StallPolicy(), GradientPolicy()
