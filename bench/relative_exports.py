@@ -53,7 +53,7 @@ def only_rounding() -> Iterator[Case]:
     """Random networks that stand in for themselves, so that a claim is the export's part alone."""
     rng = np.random.default_rng(0)
     for d, width, least, guarantee in itertools.product(
-        (1, 3), (4, 60), (0, 1e-3, -1e-3), ("proved", "measured")
+        (1, 3), (4, 60), (0, 1e-3, -1e-3), ("conditional", "measured")
     ):
         readout = rng.normal(size=(1, width)) * 6 / width**0.5
         layers = [(np.eye(d), 0, "log"), (rng.normal(size=(width, d)) / 5, 0.3, "tanh")]
@@ -69,8 +69,8 @@ def only_rounding() -> Iterator[Case]:
         )
 
 
-def in_onnx(model: Any, dtype: Any) -> tuple[Any, Any, Callable[[Any], Any]]:
-    claim = wn.to_onnx(model, file := io.BytesIO(), dtype).claim
+def in_onnx(model: Any, dtype: Any, tol: Any) -> tuple[Any, Any, Callable[[Any], Any]]:
+    claim = wn.to_onnx(model, file := io.BytesIO(), dtype, tol=tol).claim
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(file.getvalue(), options)
@@ -78,15 +78,15 @@ def in_onnx(model: Any, dtype: Any) -> tuple[Any, Any, Callable[[Any], Any]]:
     return claim.errors, shares, lambda X: session.run(None, {"X": X})[0]
 
 
-def in_torch(model: Any, dtype: Any) -> tuple[Any, Any, Callable[[Any], Any]]:
-    module = wn.to_torch(model, dtype).requires_grad_(False)
+def in_torch(model: Any, dtype: Any, tol: Any) -> tuple[Any, Any, Callable[[Any], Any]]:
+    module = wn.to_torch(model, dtype, tol=tol).requires_grad_(False)
     claim = module.claim
     return claim["errors"], claim["relative"], lambda X: module(torch.tensor(X)).numpy()
 
 
-def worst_ratio(export: Any, f: Any, model: wn.Approximation, dtype: Any) -> float:
+def worst_ratio(export: Any, f: Any, model: wn.Approximation, dtype: Any, tol: Any = None) -> float:
     """Return the most of its claim that an error reaches, at random and around the worst points."""
-    errors, shares, run = export(model, dtype)
+    errors, shares, run = export(model, dtype, tol)
     r, floor = np.array([(x["r"], x["floor"]) if x else (0, np.inf) for x in shares]).T
     rng, domain = np.random.default_rng(7), model.domain
     low, high = domain.low, domain.high
@@ -117,12 +117,16 @@ def main() -> None:
     for name, f, model in itertools.chain(built(), only_rounding()):
         for export, dtype in itertools.product((in_onnx, in_torch), ("f4", "f8")):
             try:
-                ratios.append(ratio := worst_ratio(export, f, model, dtype))
-                outcome = f"found / claim {ratio:.3f}"
+                ratio, outcome = worst_ratio(export, f, model, dtype), ""
             except wn.ToleranceError as error:
-                refused, ratio, outcome = refused + 1, 0, f"refused at {error.best.claim.stated}"
+                refused, outcome = refused + 1, "refused, "
+                ratio = worst_ratio(export, f, model, dtype, error.best.claim.stated)
+            ratios.append(ratio)
             if ratio > 1 or "-v" in sys.argv:
-                print(f"{name:48} {export.__name__:9}{dtype} {outcome}", flush=True)
+                print(
+                    f"{name:48} {export.__name__:9}{dtype} {outcome}found / claim {ratio:.3f}",
+                    flush=True,
+                )
     print(f"refused: {refused}; median claim over the error found: {1 / np.median(ratios):.3f}")
     verdict(f"claims beaten, of {len(ratios)}", sum(r > 1 for r in ratios), 0, at_most=True)
 

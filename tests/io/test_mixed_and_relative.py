@@ -138,6 +138,18 @@ def test_float32_rounding_is_covered_where_the_output_is_small(export, guarantee
     assert claim["guarantee"] == guarantee or shape == "crossing"
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_compact_forms_keep_a_relative_claim(dtype):
+    def f(x):
+        return 0.01 + x * x
+
+    X = np.random.default_rng(0).uniform(-1, 1, (3000, 1))
+    knots = wn.approximate(f, (-1, 1), wn.relative(1e-2), activation="relu")
+    for model in knots, wn.towers(f, (-1, 1), tol=wn.relative(0.05)):
+        claim, run = in_onnx(model, dtype)
+        assert np.abs(run(X) / f(X[:, 0]) - 1).max() <= share_of(claim).r
+
+
 def test_tol_may_be_of_either_kind(decades):
     share = decades.claim.relative[0].r
     for tol in wn.relative(2e-3), wn.relative(1e-3, 1.0), 2 * decades.error:

@@ -98,16 +98,18 @@ class Transfer:
         form, cast_form, target = form_of(source), form_of(self.cast), samples.target
         # Rounded towers differ from the old by a whole step beside a plane, though both are as
         # near to the function there as anywhere. So a form says itself what its cast costs.
-        reference, drift = source, np.zeros(len(errors))
+        reference, moved = source, np.zeros(source.n_outputs)
         if form and cast_form and source.dtype != network.dtype:
-            reference, drift = self.cast, measures.bounding(form.drift(cast_form, target.domain))
-            if isinstance(form, Interpolant) and len(measures.shared):
-                # Its largest drift says nothing of that where it is small, and it has no steps.
-                reference, drift[measures.outputs :] = source, 0
+            reference, moved = self.cast, form.drift(cast_form, target.domain)
+        # An interpolant has no steps, and its largest drift says nothing of that where it is small.
+        is_direct = isinstance(form, Interpolant) and len(measures.shared) > 0
+        reference = source if is_direct else reference
         is_rms = self.model.claim.norm == "rms"
         trial = try_out(network, reference, self.evaluator, target, measures, evenly=is_rms)
         values = values_of(reference, trial.points)
         gaps = measures.at(trial.gaps(values), values)
+        drift = measures.at(np.broadcast_to(moved, values.shape), values).max(axis=0)
+        drift[measures.outputs :] *= not is_direct
         samples.add(trial.points[np.unique(gaps.argmax(axis=0))])
         if is_rms:
             largest = gaps.max(axis=0) + LEAST_TOLERANCE
