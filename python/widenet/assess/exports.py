@@ -55,7 +55,7 @@ class ExportPolicy:
 
 
 POLICY = ExportPolicy()
-ONLY_THE_BOX = (
+_ONLY_THE_BOX = (
     "where cannot be traced, so whoever uses this export checks only the box, "
     "and the claim holds only in the region"
 )
@@ -141,13 +141,12 @@ def _trial_domain(claim: Claim) -> Domain | None:
 
 
 def _note(claim: Claim, guarantee: str) -> str:
-    note = claim.note
+    notes, region = [claim.note], claim.domain.where if claim.domain else None
     if guarantee != claim.guarantee:
-        note = f"the network's error is {claim.guarantee}, and its rounding here is measured"
-    region = claim.domain.where if claim.domain else None
-    if region and region.formula is None and ONLY_THE_BOX not in note:
-        return "; ".join(filter(None, [note, ONLY_THE_BOX]))
-    return note
+        notes.append(f"the network's error is {claim.guarantee}, and its rounding here is measured")
+    if region and region.formula is None and _ONLY_THE_BOX not in claim.note:
+        notes.append(_ONLY_THE_BOX)
+    return "; ".join(filter(None, notes))
 
 
 def _default_limit(
