@@ -222,3 +222,23 @@ def test_targets_without_usable_derivatives_say_why():
     with pytest.raises(wn.ToleranceError, match=r"by input 0.*At (1\.0|0\.9999).* jumps") as caught:
         wn.approximate(lambda x: abs(x - 1), (0, 3), jacobian_tol=1e-2)
     assert caught.value.best.jacobian_errors[0] >= 1
+
+
+def test_gradients_cut_the_error_at_equal_calls_whether_called_or_stored():
+    def bump(x, y):
+        return np.sin(3 * x * y) / (1 + x * x)
+
+    def slopes(x, y):
+        wave = 3 * np.cos(3 * x * y) / (1 + x * x)
+        return np.stack([wave * y - 2 * x * bump(x, y) / (1 + x * x), wave * x], axis=-1)
+
+    def error(**options):
+        model = best(bump, SQUARE, 1e-4, max_calls=24, max_width=64, **options)
+        return np.std(model(X) - bump(*X.T))
+
+    X, plain, with_slopes = grid(SQUARE.values(), 31), wn.Samples(), wn.Samples()
+    old = X[np.random.default_rng(0).permutation(len(X))[:23]]
+    plain.add(old, bump(*old.T))
+    with_slopes.add(old, bump(*old.T), jacobian=slopes(*old.T))
+    assert error(jacobian=slopes) < error() / 3
+    assert error(samples=with_slopes) < error(samples=plain) / 3

@@ -99,7 +99,10 @@ class Derivatives:
 
     def at(self, rows: Array) -> Array:
         """Return (k, m, d) derivatives. Those that are unknown or undefined are not finite."""
-        return self._source(self._samples.points[rows], self._samples.values[rows])
+        points, values = self._samples.points[rows], self._samples.values[rows]
+        if not self._samples.max_calls:  # The build was stopped.
+            return self._ledger.stored(points, values.shape[1])
+        return self._source(points, values)
 
     def allowed(self, rows: Array) -> Array:
         """Return the (k, m, d) absolute errors that are allowed, which may be infinite."""
@@ -116,8 +119,7 @@ class Derivatives:
     def implied(self, rows: Array) -> Array:
         """Return the (k, m) errors in values that suit the derivatives' tolerances, or infinity."""
         chart = self._samples.target.chart
-        lengths = chart.rates(self._samples.points[rows]) * (chart.high - chart.low)
-        moves = self.allowed(rows)[..., chart.axes] * lengths[:, None]
+        moves = chart.on_unit_cube(self.allowed(rows), self._samples.points[rows])
         total = POLICY.reach * np.where(np.isinf(moves), 0, moves).sum(axis=2)
         return np.where(total > 0, total, math.inf)
 
@@ -173,10 +175,8 @@ class Derivatives:
             point, values = samples.points[row], samples.values[row]
             stored = ledger.stored(point[None], len(values))[0]
             fresh = ledger.call(point[None], values[None], keeps=False)[0]
-            both = np.array([fresh, stored])[..., chart.axes] * chart.rates(point)
-            ours, theirs = np.where(np.isfinite(both).all(axis=0), both, 0) * (
-                chart.high - chart.low
-            )
+            both = chart.on_unit_cube(np.array([fresh, stored]), point)
+            ours, theirs = np.where(np.isfinite(both).all(axis=0), both, 0)
             if (
                 np.abs(ours - theirs).max(axis=1) > POLICY.agreement * np.abs(ours).max(axis=1)
             ).any():

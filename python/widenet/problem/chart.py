@@ -45,6 +45,12 @@ class Chart:
         """Return the (..., k) derivatives of the free axes by their coordinates."""
         return np.where(self.is_log, points[..., self.axes], 1.0)
 
+    def on_unit_cube(self, jacobians: Array, points: Array) -> Array:
+        """Map (..., m, d) derivatives at (..., d) points to (..., m, k) on the unit cube."""
+        lengths = self.rates(points) * (self.high - self.low)
+        slopes: Array = jacobians[..., self.axes] * lengths[..., None, :]
+        return slopes
+
     def points(self, coordinates: Array) -> Array:
         """Undo `coordinates`. The faces go onto the faces exactly."""
         if self.is_plain:

@@ -126,10 +126,7 @@ class TaylorTest:
 
     def _in_unit(self, row: int, jacobian: Array) -> Array:
         """Return (m, k) derivatives by the axes of the unit cube."""
-        chart = self._chart
-        rates = chart.rates(self._samples.points[row]) * (chart.high - chart.low)
-        slopes: Array = jacobian[:, chart.axes] * rates
-        return slopes
+        return self._chart.on_unit_cube(jacobian, self._samples.points[row])
 
     def _steps(self, row: int, moves: Array) -> tuple[Array, Array]:
         """Return the (n, k) moves that were made, and the (n, m) changes of f, or else NaN."""

@@ -17,6 +17,7 @@ of structure, and a kernel has only those that it is given:
     decays     and they decay at this rate
     trend      F also holds the terms of a sparse polynomial, of this size
     noise      the variance added to each observation
+    slope_noise  likewise for derivatives, in `slopes.py`
 
 Sizes and rates are logarithms.
 """
@@ -68,7 +69,7 @@ class Kernel:
         return float(np.exp(self.blocks["noise"][0]))
 
     @property
-    def _offset(self) -> float:
+    def offset(self) -> float:
         return float(np.exp(self.blocks["offset"][0]))
 
     def warped(self, points: Array) -> Array:
@@ -109,23 +110,23 @@ class Kernel:
 
     def between(self, a: Features, b: Features) -> Array:
         """Return the covariances, without noise."""
-        gaussian, *rough = self._radial(_half_squares(a.radial, b.radial))
+        gaussian, *rough = self.radial(half_squares(a.radial, b.radial))
         return self._total(gaussian, rough, a, b)
 
     def variances(self, a: Features) -> Array:
         rough = np.exp(self.blocks["rough"][0]) if "rough" in self.blocks else 0
-        variances: Array = 1 + self._offset + rough + np.square(a.additive).sum(axis=1)
+        variances: Array = 1 + self.offset + rough + np.square(a.additive).sum(axis=1)
         return variances
 
     def _total(self, gaussian: Array, rough: list[Array], a: Features, b: Features) -> Array:
-        total: Array = gaussian + self._offset
+        total: Array = gaussian + self.offset
         if rough:
             total += (1 + rough[0]) * rough[1]
         if a.additive.size:
             total += a.additive @ b.additive.T
         return total
 
-    def _radial(self, half_squares: Array) -> list[Array]:
+    def radial(self, half_squares: Array) -> list[Array]:
         """Return the Gaussian, and for a rough kernel s and w exp(-s), of w (1 + s) exp(-s)."""
         gaussian = np.exp(np.maximum(-half_squares, _LEAST_EXPONENT))
         if "rough" not in self.blocks:
@@ -140,7 +141,7 @@ class Kernel:
         The noise is a share of each point's variance, so it bounds K's condition number.
         """
         blocks, features = self.blocks, self.features(points)
-        gaussian, *rough = self._radial(_half_squares(features.radial, features.radial))
+        gaussian, *rough = self.radial(half_squares(features.radial, features.radial))
         matrix = self._total(gaussian, rough, features, features)
         variances = matrix.diagonal().copy()
         np.fill_diagonal(matrix, variances * (1 + self.noise))
@@ -148,7 +149,7 @@ class Kernel:
         def backward(outer: Array) -> Hyperparameters:
             found = {"noise": np.array([self.noise * (outer.diagonal() @ variances)])}
             np.fill_diagonal(outer, outer.diagonal() * (1 + self.noise))
-            found["offset"] = np.array([self._offset * outer.sum()])
+            found["offset"] = np.array([self.offset * outer.sum()])
             slopes = outer * gaussian
             if rough:
                 distances, weighted = rough[0], rough[1] * outer
@@ -156,11 +157,11 @@ class Kernel:
                 found["rough"] = np.array([weighted.sum() + far.sum(), -np.vdot(far, distances)])
                 slopes += np.exp(2 * blocks["rough"][1]) / 2 * weighted
             radial = 2 * (slopes @ features.radial - slopes.sum(axis=1)[:, None] * features.radial)
-            return found | self._backward(points, features, radial, 2 * outer @ features.additive)
+            return found | self.backward(points, features, radial, 2 * outer @ features.additive)
 
         return matrix, backward
 
-    def _backward(
+    def backward(
         self, points: Array, features: Features, radial: Array, additive: Array
     ) -> Hyperparameters:
         """Carry the gradients for E and F back to the blocks that made them."""
@@ -205,7 +206,7 @@ def _differentiation(terms: int) -> Array:
     return matrix
 
 
-def _half_squares(a: Array, b: Array) -> Array:
+def half_squares(a: Array, b: Array) -> Array:
     squares: Array = a @ -b.T
     squares += np.square(a).sum(axis=1)[:, None] / 2
     squares += np.square(b).sum(axis=1) / 2

@@ -88,6 +88,7 @@ def krige(
     values: Array,
     *,
     units: Array | None = None,
+    jacobians: Array | None = None,
     is_noisy: bool = False,
     earlier: Kriging | None = None,
     explores: bool = True,
@@ -96,23 +97,37 @@ def krige(
 
     Args:
         units: (n, m), the size of error that matters at each value, where that varies by row.
+        jacobians: (n, m, d), by the axes of the unit cube, and not finite where unknown.
         is_noisy: where the search for the noise's level starts. It is learned in either case.
         earlier: a fit to some of the same rows, whose finalists join the race.
         explores: False races only those, for a few steps, which is several times quicker.
     """
-    points = 2 * unit - 1
+    points, units = 2 * unit - 1, np.ones_like(values) if units is None else units
     varying = np.flatnonzero(np.ptp(values, axis=0) > 0)
     members: list[tuple[Process, Array]] = []
     contenders: list[Process] = []
-    for columns in np.array_split(varying, POLICY.most_groups)[: len(varying)]:
-        race = Race(points, values, np.ones_like(values) if units is None else units, columns)
-        starts = race.resumed(earlier.contenders) if earlier else []
+
+    def raced(race: Race, before: list[Process], explores: bool) -> list[tuple[Process, Array]]:
+        starts = race.resumed(before)
         if explores or not starts:
-            finalists = race.run(
-                race.fresh(POLICY.first_noise[is_noisy]) + race.polynomials(), starts
-            )
+            fresh = race.fresh(POLICY.first_noise[is_noisy]) + race.polynomials()
+            contenders.extend(finalists := race.run(fresh, starts))
         else:
-            finalists = race.polish(starts)
-        contenders += finalists
-        members += race.weighted(finalists)
+            contenders.extend(finalists := race.polish(starts))
+        return race.weighted(finalists)
+
+    def left_out(group: list[tuple[Process, Array]], columns: Array) -> Array:
+        sizes: Array = np.abs(Kriging(values, group, []).residuals / units)[:, columns].mean(axis=0)
+        return sizes
+
+    before = earlier.contenders if earlier else []
+    for columns in np.array_split(varying, POLICY.most_groups)[: len(varying)]:
+        group = raced(Race(points, values, units, columns), before, explores)
+        if jacobians is not None and np.isfinite(jacobians).all(axis=1).any():
+            starts = [process for process in before if "slope_noise" in process.kernel.blocks]
+            starts += [process for process, _ in group[:1]] * (explores or not starts)
+            enhanced = raced(Race(points, values, units, columns, jacobians / 2), starts, explores)
+            ours, theirs = left_out(group, columns), left_out(enhanced, columns)
+            group = group if (ours < POLICY.without_slopes * theirs).any() else enhanced
+        members += group
     return Kriging(values, members, contenders)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from .covariance import Hyperparameters, Kernel
+from .slopes import Slopes, with_gradient
 
 
 class Prior(NamedTuple):
@@ -40,6 +41,7 @@ PRIORS = {
     "trend": Prior(2, 0.01, 5, -10, 14, 1),
     # Cholesky's factorisation fails a little below the lower end.
     "noise": Prior(-20, 0.01, 10, math.log(2e-14), 1, 4),
+    "slope_noise": Prior(-20, 0.01, 10, math.log(2e-13), 6, 4),
 }
 # L-BFGS-B stops at this relative gain. Near a singular matrix the gradient is mostly rounding, so a
 # long line search finds nothing.
@@ -55,13 +57,13 @@ def inverse_factor(matrix: Array) -> Array | None:
 
 
 def negative_log_likelihood(
-    kernel: Kernel, points: Array, values: Array
+    kernel: Kernel, points: Array, values: Array, slopes: Slopes | None = None
 ) -> tuple[Array, Hyperparameters] | None:
     """Return it for each of the (n, m) values' columns, and the gradient of their mean."""
     from scipy.linalg import lapack
 
     n, m = values.shape
-    matrix, backward = kernel.with_gradient(points)
+    matrix, backward = with_gradient(kernel, points, slopes)
     if (root := inverse_factor(matrix)) is None:
         return None
     white = root @ values
@@ -87,8 +89,10 @@ def negative_log_prior(kernel: Kernel) -> float:
     return sum(_negative_log_prior(name, block)[0] for name, block in kernel.blocks.items())
 
 
-def maximise(start: Kernel, points: Array, values: Array, steps: int) -> Kernel:
-    """Return the best of about `steps` evaluations, by L-BFGS-B."""
+def maximise(
+    start: Kernel, points: Array, values: Array, steps: int, slopes: Slopes | None = None
+) -> Kernel:
+    """Return the best of about `steps` evaluations, by L-BFGS-B. `values` ends with any slopes."""
     from scipy import optimize
 
     names = list(start.blocks)
@@ -107,14 +111,14 @@ def maximise(start: Kernel, points: Array, values: Array, steps: int) -> Kernel:
             for name, size, end in zip(names, sizes, ends, strict=True)
         }
         kernel = replace(start, blocks=blocks)
-        if (found := negative_log_likelihood(kernel, points, values)) is None:
-            return min(least / len(points), 1e10) + 1, np.zeros(len(vector))
+        if (found := negative_log_likelihood(kernel, points, values, slopes)) is None:
+            return min(least / len(values), 1e10) + 1, np.zeros(len(vector))
         priors = {name: _negative_log_prior(name, block) for name, block in blocks.items()}
         penalty = sum(value for value, _ in priors.values())
         if (total := found[0].mean() + penalty) < least:
             best, least = kernel, total
         gradient = np.concatenate([(found[1][name] + priors[name][1]).ravel() for name in names])
-        return total / len(points), gradient * units / len(points)
+        return total / len(values), gradient * units / len(values)
 
     vector = np.concatenate([start.blocks[name].ravel() for name in names]) / units
     options: Any = {"maxfun": steps, "maxiter": steps, **_OPTIONS}

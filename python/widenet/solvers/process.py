@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.arguments import Array
-from .covariance import Kernel
+from .covariance import Features, Kernel
 from .likelihood import inverse_factor
+from .slopes import Observed, Slopes, with_gradient, without_own_slopes
 
 # Covariances are made for this many pairs of points at a time, which then stay in the cache.
 _PAIRS = 1 << 16
 # The logarithm of a share of the largest value is predicted within these, so that exp is finite.
 _LOG_LIMITS = -500.0, 5.0
+NOISES = "noise", "slope_noise"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,14 @@ class Link:
         latent: Array = ((np.log(shares) if self.is_log else shares) - self.centres) / self.spreads
         return latent
 
+    def observations(self, values: Array, slopes: Slopes | None) -> Array:
+        """Return `forward`, and then the rates at which it changes along any slopes."""
+        latent = self.forward(values)
+        if slopes is None:
+            return latent
+        sizes = values[slopes.at][:, self.columns] if self.is_log else self.sizes
+        return np.vstack([latent, slopes.rates[:, self.columns] / sizes / self.spreads])
+
     def inverse(self, latent: Array) -> tuple[Array, Array]:
         """Return the (n, k) values, and the sizes of their slopes."""
         shares = latent * self.spreads + self.centres
@@ -57,31 +67,49 @@ class Process:
 
     Attributes:
         misfits: (k,), the negative log marginal likelihood, up to a constant for each output.
+            Any slopes that are `given` count in it, and it is then scaled to n observations.
         residuals: (n, k), each value less its prediction from the other rows (Dubrule's formula).
         deviations: (n, k), the standard deviation of that prediction, noise included.
         noise: (k,), the standard deviation of the noise, as a root mean square over the rows.
         amplitudes: (k,), the square root of the kernel's factor for each latent output.
     """
 
-    def __init__(self, kernel: Kernel, link: Link, points: Array, values: Array) -> None:
-        while (root := inverse_factor(kernel.with_gradient(points)[0])) is None:
-            kernel = replace(kernel, blocks=kernel.blocks | {"noise": kernel.blocks["noise"] + 1})
+    def __init__(
+        self, kernel: Kernel, link: Link, points: Array, values: Array, given: Slopes | None = None
+    ) -> None:
+        while (root := inverse_factor(with_gradient(kernel, points, given)[0])) is None:
+            noises = {name: x + 1 for name, x in kernel.blocks.items() if name in NOISES}
+            kernel = replace(kernel, blocks=kernel.blocks | noises)
         self.kernel, self.link = kernel, link
         self._features, self._root = kernel.features(points), root
         latent = link.forward(values)
-        white = root @ latent
+        white = root @ link.observations(values, given)
         self._weights = root.T @ white
         self.amplitudes = np.sqrt(np.square(white).mean(axis=0)) + 1e-150
         slopes = link.inverse(latent)[1]
         shares = slopes / np.abs(link.sizes)
-        self.misfits = np.log(shares * self.amplitudes / root.diagonal()[:, None]).sum(axis=0)
+        each, own, pulls, self._observed = shares, root, self._weights, None
+        if given is not None:
+            self._observed = Observed.of(kernel.features(given.stencil(points)), given.at)
+            each, own = (
+                np.vstack([shares, shares[given.at]]),
+                without_own_slopes(root, len(points), given),
+            )
+            pulls = own.T @ white
+        self.misfits = np.log(each * self.amplitudes / root.diagonal()[:, None]).sum(axis=0)
+        self.misfits *= len(points) / len(root)
 
-        precisions = np.einsum("kn,kn->n", root, root)[:, None]
-        predicted, predicted_slopes = link.inverse(latent - self._weights / precisions)
+        precisions = np.einsum("kn,kn->n", own, own)[:, None]
+        predicted, predicted_slopes = link.inverse(latent - pulls / precisions)
         self.residuals = values[:, link.columns] - predicted
         self.deviations = predicted_slopes * self.amplitudes / np.sqrt(precisions)
         variances = kernel.noise * kernel.variances(self._features)[:, None] * np.square(shares)
         self.noise = np.abs(link.sizes) * self.amplitudes * np.sqrt(variances.mean(axis=0))
+
+    def _cross(self, features: Features) -> Array:
+        if self._observed is None:
+            return self.kernel.between(features, self._features)
+        return self._observed.between(self.kernel, features)
 
     def _chunks(self, points: Array) -> list[Array]:
         step = max(_PAIRS // len(self._root), 128)
@@ -91,8 +119,7 @@ class Process:
         """Return the (n, k) predictions. With logarithms they are medians."""
         kernel = self.kernel
         latent = [
-            kernel.between(kernel.features(chunk), self._features) @ self._weights
-            for chunk in self._chunks(points)
+            self._cross(kernel.features(chunk)) @ self._weights for chunk in self._chunks(points)
         ]
         return self.link.inverse(np.vstack(latent))[0]
 
@@ -101,7 +128,7 @@ class Process:
         latent, variances = [], []
         for chunk in self._chunks(points):
             features = self.kernel.features(chunk)
-            cross = self.kernel.between(features, self._features)
+            cross = self._cross(features)
             latent.append(cross @ self._weights)
             prior = self.kernel.variances(features)
             left = prior - np.square(self._whitened(cross)).sum(axis=0)
@@ -112,7 +139,7 @@ class Process:
     def covariance(self, points: Array) -> Array:
         """Return the (n, n) posterior covariance of a latent output of amplitude 1."""
         features = self.kernel.features(points)
-        white = self._whitened(self.kernel.between(features, self._features))
+        white = self._whitened(self._cross(features))
         covariance: Array = self.kernel.between(features, features) - white.T @ white
         return covariance
 

@@ -12,6 +12,7 @@ from .chaos import sparse_terms
 from .covariance import Kernel
 from .likelihood import maximise, negative_log_prior
 from .process import Link, Process
+from .slopes import Slopes
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,13 @@ class KrigingPolicy:
     most_groups: int = 4
     # The logarithm of the noise's share at the start, for exact values and for measured ones.
     first_noise: tuple[float, float] = -12, -4
+    # The most derivatives in the race, in polishing, and in the end. `bench/run derivatives`.
+    racing_slopes: int = 160
+    polishing_slopes: int = 400
+    most_slopes: int = 1200
+    # They are dropped if that leaves this share of the leave-one-out error. It must be small, since
+    # hyperparameters that have seen only the values flatter that error more.
+    without_slopes: float = 0.1
 
 
 POLICY = KrigingPolicy()
@@ -63,13 +71,23 @@ def _entries(processes: list[Process]) -> list[_Entry]:
 class Race:
     """Successive halving among kernels, for one group of outputs."""
 
-    def __init__(self, points: Array, values: Array, units: Array, columns: Array) -> None:
+    def __init__(
+        self,
+        points: Array,
+        values: Array,
+        units: Array,
+        columns: Array,
+        jacobians: Array | None = None,
+    ) -> None:
+        self._jacobians = jacobians
         self._points, self._values, self._units, self._columns = points, values, units, columns
         n, d = points.shape
         self._order = np.random.default_rng(0).permutation(n)
         self._racing = min(n, max(POLICY.racing_rows, POLICY.racing_rows_per_input * d))
         self._racing = min(self._racing, POLICY.polishing_rows)
-        self._degree = int(np.clip(POLICY.degrees_per_row * n / d, *POLICY.degrees))
+        self._slopes = self._slopes_at(np.arange(n), POLICY.most_slopes)
+        self._count = n + (len(self._slopes.at) if self._slopes else 0)
+        self._degree = int(np.clip(POLICY.degrees_per_row * self._count / d, *POLICY.degrees))
         own = values[:, columns]
         least, most = np.abs(own).min(axis=0), np.abs(own).max(axis=0)
         has_logs = (np.sign(own) == np.sign(own[0])).all(axis=0)
@@ -78,20 +96,34 @@ class Race:
         if has_logs.any():
             self._links.append(Link.fitted(values, columns[has_logs], is_log=True))
 
+    def _slopes_at(self, rows: Array, most: int) -> Slopes | None:
+        return None if self._jacobians is None else Slopes.chosen(self._jacobians[rows], most)
+
+    def _whole(self, kernel: Kernel, link: Link) -> Process:
+        return Process(kernel, link, self._points, self._values, self._slopes)
+
     def resumed(self, processes: list[Process]) -> list[_Entry]:
         """Return the entries for earlier processes, or none unless they cover every output."""
         entries = [
-            (process.kernel, link)
+            (self._suited(process.kernel), link)
             for process in processes
             for link in self._links
-            if process.link.is_log == link.is_log and process.link.columns[0] == link.columns[0]
+            if process.link.is_log == link.is_log
+            and process.link.columns[0] == link.columns[0]
+            and (self._slopes is not None or "slope_noise" not in process.kernel.blocks)
         ]
         return (
             entries if any(len(link.columns) == len(self._columns) for _, link in entries) else []
         )
 
+    def _suited(self, kernel: Kernel) -> Kernel:
+        """Return the kernel with a noise for the slopes, if there are any."""
+        if self._slopes is None:
+            return kernel
+        return replace(kernel, blocks={"slope_noise": np.array([-9.0])} | kernel.blocks)
+
     def fresh(self, noise: float) -> list[_Entry]:
-        n, d = self._points.shape
+        d = self._points.shape[1]
         # Two random points are then about one length scale apart.
         scales = np.full(d, 0.5 - math.log(d) / 2)
         plain = {"scales": scales, "rough": np.array([-3.0, 1]), "noise": np.array([noise])}
@@ -107,9 +139,11 @@ class Race:
             *([Kernel(plain | bowl, 2)] if d > 2 else []),
         ]
         entries = [(kernel, link) for link in self._links for kernel in kernels]
-        for link in self._links if d > 1 and n >= POLICY.ridge_rows * d else []:
+        for link in self._links if d > 1 and self._count >= POLICY.ridge_rows * d else []:
             centred = self._points - self._points.mean(axis=0)
             slopes = np.linalg.lstsq(centred, link.forward(self._values), rcond=None)[0]
+            if self._jacobians is not None:  # Their main direction is the active subspace.
+                slopes = np.nan_to_num(self._jacobians[:, link.columns[0]], posinf=0, neginf=0).T
             ridge = np.linalg.svd(slopes, full_matrices=False)[0][:, :1].T
             entries.append((Kernel(plain | {"scales": scales - 1.5, "ridges": ridge}, 2), link))
         return entries
@@ -140,7 +174,11 @@ class Race:
     def run(self, entries: list[_Entry], earlier: list[_Entry]) -> list[Process]:
         """Return the finalists, conditioned on all the rows."""
         rows = np.sort(self._order[: self._racing])
-        if is_whole := len(rows) == len(self._order):
+        entries = [(self._suited(kernel), link) for kernel, link in entries]
+        if (
+            is_whole := len(rows) == len(self._order)
+            and self._count - len(rows) <= POLICY.racing_slopes
+        ):
             entries = earlier + entries
         first = [self._improved(entry, rows, POLICY.first_steps) for entry in entries]
         entries = _entries(self._best(first, rows, POLICY.finalists))
@@ -150,16 +188,18 @@ class Race:
             return self._best(second, rows, POLICY.finalists)
         # The earlier finalists have seen more rows than the race has, so they skip it.
         entries = _entries(self._best(second, rows, POLICY.finalists)) + earlier
-        whole = [Process(*entry, self._points, self._values) for entry in entries]
+        whole = [self._whole(*entry) for entry in entries]
         return self.polish(_entries(self._leading(whole)))
 
     def polish(self, entries: list[_Entry]) -> list[Process]:
         """Return processes on all the rows, after as many more steps as their cost allows."""
         rows = np.sort(self._order[: POLICY.polishing_rows])
-        steps = min(POLICY.first_steps, int(POLICY.polishing_work / len(rows) ** 2))
-        kernels = [self._fitted(entry, rows, steps) for entry in entries]
+        count = len(rows) + min(self._count - len(self._order), POLICY.polishing_slopes)
+        steps = min(POLICY.first_steps, int(POLICY.polishing_work / count**2))
+        slopes = self._slopes_at(rows, POLICY.polishing_slopes)
+        kernels = [self._fitted(entry, rows, steps, slopes) for entry in entries]
         pairs = zip(kernels, entries, strict=True)
-        return [Process(kernel, link, self._points, self._values) for kernel, (_, link) in pairs]
+        return [self._whole(kernel, link) for kernel, (_, link) in pairs]
 
     def _leading(self, processes: list[Process]) -> list[Process]:
         """Return the few best, less any that would have no weight."""
@@ -167,14 +207,16 @@ class Race:
         best = self._best(processes, rows, POLICY.polished)
         return [p for p, row in zip(best, self._weights(best, rows), strict=True) if row.any()]
 
-    def _fitted(self, entry: _Entry, rows: Array, steps: int) -> Kernel:
+    def _fitted(self, entry: _Entry, rows: Array, steps: int, slopes: Slopes | None) -> Kernel:
         check_deadline()
         kernel, link = entry
-        return maximise(kernel, self._points[rows], link.forward(self._values[rows]), steps)
+        observed = link.observations(self._values[rows], slopes)
+        return maximise(kernel, self._points[rows], observed, steps, slopes)
 
     def _improved(self, entry: _Entry, rows: Array, steps: int) -> Process:
-        kernel = self._fitted(entry, rows, steps)
-        return Process(kernel, entry[1], self._points[rows], self._values[rows])
+        slopes = self._slopes_at(rows, POLICY.racing_slopes)
+        kernel = self._fitted(entry, rows, steps, slopes)
+        return Process(kernel, entry[1], self._points[rows], self._values[rows], slopes)
 
     def _losses(self, processes: list[Process], rows: Array) -> Array:
         """Return the (processes, outputs) negative log weights, from 0 for the best."""

@@ -204,7 +204,12 @@ class SequentialDesign:
         def fitted(chart: Chart, earlier: Kriging | None) -> Kriging:
             unit = chart.to_unit(samples.points[rows]).clip(0, 1)
             values, units = samples.values[rows], samples.sizes[rows]
-            return krige(unit, values, units=units, earlier=earlier, explores=explores)
+            jacobians = None
+            if derivatives := self._request.derivatives:
+                jacobians = chart.on_unit_cube(derivatives.at(rows), samples.points[rows])
+            return krige(
+                unit, values, units=units, jacobians=jacobians, earlier=earlier, explores=explores
+            )
 
         def error(model: Kriging) -> float:
             errors = np.abs(model.residuals) / samples.sizes[rows] / self._request.aims()
