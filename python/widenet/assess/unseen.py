@@ -1,15 +1,18 @@
 """A claim that costs no calls: for a build that is cut short, or whose budget is all stored."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.arguments import Array
+from ..core.layers import Dense
 from ..core.network import Network
 from ..problem.sampler import Sampler
+from ..problem.target import Target
 from . import margins
 from .estimates import Estimate
-from .probes import suspects
+from .probes import bending_layer, on_unit_cube, suspects
 from .search import rounding_noise
 
 
@@ -21,6 +24,12 @@ class UnseenPolicy:
     candidates: int = 1000
     # At most about this many of the samples are looked at for that.
     most_samples: int = 20_000
+    # Leverage is computed from at most about this many rows and features, with this ridge for each
+    # row, and this step for the slope of an activation.
+    most_rows: int = 3000
+    most_features: int = 400
+    ridge: float = 1e-10
+    step: float = 0.01
 
 
 POLICY = UnseenPolicy()
@@ -42,31 +51,63 @@ class Unseen:
         return len(np.unique(np.vstack([seen, unseen]), axis=0)) - len(np.unique(seen, axis=0))
 
     def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
-        target, found = samples.target, samples.errors(network).max(axis=0)
-        count = self.count(samples)
-        errors = margins.unseen_margin(count, target.dimension) * found
+        target, count = samples.target, self.count(samples)
+        errors = margins.unseen_margin(count, target.dimension) * samples.errors(network).max(0)
         unit = suspects(network, target, POLICY.candidates, np.random.default_rng(0))
         points = target.nearest(target.from_unit(unit))
-        # Where no sample is near, f could take any of its values, whatever the network does.
-        ends = samples.values.min(axis=0), samples.values.max(axis=0)
+        # Where the samples say nothing, f could take any of its values, whatever the network does.
         swings = [
             np.abs(samples.residuals_of(network, points, np.tile(end, (len(points), 1)))).max(0)
-            for end in ends
+            for end in (samples.values.min(axis=0), samples.values.max(axis=0))
         ]
-        if count < POLICY.fewest or self._leaves_gaps(samples, target.to_unit(points)):
-            errors = np.maximum(errors, margins.UNSEEN_GAP * np.maximum(*swings))
-        errors = errors + rounding_noise(network, samples)
+        most = np.maximum(errors, margins.UNSEEN_GAP * np.maximum(*swings))
+        seen, unseen = (_some(x) for x in np.split(samples.points, [self.first]))
+        places = [target.to_unit(x) for x in (seen, _some(unseen, POLICY.candidates), points)]
+        if count >= POLICY.fewest and not _leaves_gaps(*places):
+            most = np.minimum(most, errors * _extrapolation(network, target, *places))
+        errors = most + rounding_noise(network, samples)
         return Estimate(errors, errors)
 
-    def _leaves_gaps(self, samples: Sampler, unit: Array) -> bool:
-        """Return whether some place is far further from the samples than the unseen ones were."""
-        from scipy.spatial import KDTree
 
-        to_unit = samples.target.to_unit
-        seen, unseen = (to_unit(_some(x)) for x in np.split(samples.points, [self.first]))
-        tested = np.max(KDTree(seen).query(_some(unseen, POLICY.candidates))[0])
-        furthest = np.max(KDTree(np.vstack([seen, unseen])).query(unit)[0])
-        return bool(furthest > margins.GAP * tested)
+def _leaves_gaps(seen: Array, unseen: Array, candidates: Array) -> bool:
+    """Return whether some place is far further from the samples than the unseen ones were."""
+    from scipy.spatial import KDTree
+
+    tested = np.max(KDTree(seen).query(unseen)[0])
+    furthest = np.max(KDTree(np.vstack([seen, unseen])).query(candidates)[0])
+    return bool(furthest > margins.GAP * tested)
+
+
+def _extrapolation(
+    network: Network, target: Target, seen: Array, unseen: Array, candidates: Array
+) -> float:
+    """Return how much less the fit is determined at any candidate than at any unseen point.
+
+    A least-squares prediction with leverage h errs in proportion to sqrt(1 + h). Here that is for
+    the network made linear in its weights.
+    """
+    weight, bias = on_unit_cube(network, target)
+    some = slice(None, None, len(bias) * (target.dimension + 2) // POLICY.most_features + 1)
+    activation = bending_layer(network).activation
+    activation = activation if isinstance(activation, str) else activation[some]
+
+    def features(unit: Array) -> Array:
+        affine = np.column_stack([np.ones(len(unit)), 2 * unit - 1])
+        if not len(bias):
+            return affine
+        below, above = (
+            Network([Dense(weight[some], bias[some] + step, activation)])(unit)
+            for step in (-POLICY.step, POLICY.step)
+        )
+        slopes = (above - below).reshape(len(unit), -1, 1) / (2 * POLICY.step)
+        levels = (above / 2 + below / 2).reshape(len(unit), -1)
+        return np.hstack([affine, levels, (slopes * affine[:, None]).reshape(len(unit), -1)])
+
+    rows = features(_some(seen, POLICY.most_rows))
+    squares, axes = np.linalg.eigh(rows.T @ rows)
+    whitening = axes / np.sqrt(np.maximum(squares, 0) + POLICY.ridge * len(rows))
+    tested, worst = (np.square(features(x) @ whitening).sum(1).max() for x in (unseen, candidates))
+    return math.sqrt(max((1 + worst) / (1 + tested), 1))
 
 
 def _some(rows: Array, most: int = POLICY.most_samples) -> Array:

@@ -47,6 +47,8 @@ class SelectionPolicy:
     # If stored samples leave fewer calls than this, a share of them is held out to measure with.
     fewest_new_calls: int = 20
     held_out: float = 0.25
+    # Its margin is wide, and there is one try, so the fit then aims this much lower.
+    goal_with_no_calls: float = 0.1
 
 
 POLICY = SelectionPolicy()
@@ -75,6 +77,7 @@ class ModelSelection:
         """Before any fitting, hide some stored samples if too few calls are left for measuring."""
         if self._samples.stored and self._samples.calls_left < POLICY.fewest_new_calls:
             self._held_out = self._request.samples.withhold(POLICY.held_out, self._request.rng)
+            self.goal *= POLICY.goal_with_no_calls
 
     def errors(self, network: Network) -> Array:
         """Return the (n,) errors on all the samples."""

@@ -61,7 +61,10 @@ class Store:
             raise FileNotFoundError(f"the folder of the store {self.path} does not exist")
         if self.path.exists() and not self.path.is_file():
             raise IsADirectoryError(f"the store {self.path} must be a file, not a folder or device")
-        if not (self.path.exists() and self.path.stat().st_size):
+        size = self.path.stat().st_size if self.path.exists() else 0
+        if size == 1:  # SQLite would take it for empty, and write over it.
+            raise ValueError(f"{self.path} is not a store of samples")
+        if not size:
             with self._connected("rwc", "IMMEDIATE") as db:
                 _create_if_empty(db)
         with self._connected("rw", "DEFERRED") as db:
