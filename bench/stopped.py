@@ -1,7 +1,12 @@
-"""How well claims hold that cost no calls: `.best` of a stopped build, and all-stored budgets."""
+"""How well claims hold that cost no calls: `.best` of a stopped build, and all-stored budgets.
+
+Also those of builds that skip failures.
+"""
 
 import itertools
 import sys
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +57,48 @@ CASES = {
 }
 
 
+FAILING = {
+    "a corner": lambda X: X.mean(axis=1) > 0.75,
+    "a ball": lambda X: np.square(X - 0.5).sum(axis=1) < 0.06,
+    "most": lambda X: X[:, 0] < 0.6,
+    "1% at random": lambda X: np.sin(1e6 * (1 + X).prod(axis=1)) > 0.9995,
+}
+ROUTES = {
+    "hats": partial(wn.towers, tol=1e-2, activation="relu"),
+    "towers": partial(wn.towers, tol=0.2),
+    "approximate": partial(wn.approximate, tol=3e-3),
+    "200 calls": partial(wn.approximate, tol=3e-2, max_calls=200),
+}
+
+
+def skipped() -> None:
+    def truth(X: np.ndarray) -> np.ndarray:
+        return np.sin(3 * X[:, 0]) * np.exp(X[:, 1:].mean(axis=1))
+
+    for name, route in ROUTES.items():
+        ratios = []
+        for fails, d, seed in itertools.product(FAILING.values(), (2, 3), range(2)):
+            X = np.random.default_rng(9).uniform(-0.1, 1.1, (300_000, d)).clip(0, 1)
+            X = X[~fails(X)]
+
+            def f(X: np.ndarray, fails: Any = fails) -> np.ndarray:
+                return np.where(fails(X), np.nan, truth(X))
+
+            try:
+                model = route(f, [(0, 1)] * d, failures="skip", seed=seed)
+            except wn.ToleranceError as error:
+                model = error.best
+            ratios.append(np.abs(model(X) - truth(X)).max() / model.error)
+        print(
+            f"skipped, {name}: found/claimed in {len(ratios)} cases: median "
+            f"{np.median(ratios):.2f}, largest {max(ratios):.2f}",
+            flush=True,
+        )
+
+
 def main() -> None:
+    if "skipped" in (sys.argv[1:] or ["skipped"]):
+        skipped()
     for name, build in CASES.items():
         if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
             continue

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import widenet as wn
+from widenet.assess import proofs
 from widenet.build import session
 from widenet.core import deadline, progress
 from widenet.problem import ledger
@@ -180,13 +181,10 @@ def test_max_seconds_stops_fitting():
         )
 
 
-def test_a_proof_that_is_cut_short_leaves_a_measured_model():
-    def f(x):
-        if not isinstance(x, np.ndarray):
-            deadline.deadline.set(0)
-        return np.sin(9 * x)
-
-    model = wn.approximate(f, (0, 3), 1e-3, max_seconds=99)
+def test_a_proof_that_is_cut_short_leaves_a_measured_model(monkeypatch):
+    trace = proofs.trace
+    monkeypatch.setattr(proofs, "trace", lambda f: deadline.deadline.set(0) and trace(f))
+    model = wn.approximate(np.sin, (0, 3), 1e-3, max_seconds=99)
     assert (model.guarantee, model.tolerance) == ("measured", 1e-3) and "max_seconds" in model.note
 
 

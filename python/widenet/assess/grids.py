@@ -103,6 +103,7 @@ class GridSearch:
         self._typical = self._affordable(np.vstack([peaks, random[:: count // POLICY.kept]]), d)
         samples.add(self._to_domain(self._typical))
         largest = climbs.largest(np.maximum(self._largest, samples.errors(network).max(axis=0)))
+        largest = largest * (margins.FAILURES if self._target.failures else 1)
         errors = margins.margin_for(margins.GRID, d) * largest + self.rounding(samples)
         return Estimate(errors, errors)
 

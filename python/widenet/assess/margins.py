@@ -13,6 +13,8 @@ ByInputs: TypeAlias = tuple[tuple[float, float], ...]
 SEARCH: ByInputs = (1, 1.02), (3, 1.05), (6, 1.15), (math.inf, 1.3)
 # A search of a grid, whose worst places are known. `bench/run claims`.
 GRID: ByInputs = (3, 1.02), (6, 1.05), (math.inf, 1.15)
+# A further factor if f fails in places, whose edges stop a climb. `bench/run stopped skipped`.
+FAILURES = 1.2
 # A network whose error is mostly rounding, which has rare peaks. `tests/catalogue` checks it.
 ROUNDING_NOISE = 1.3
 # The share of a network's typical rounding error that is added to a search. `bench/run claims`.
@@ -31,6 +33,10 @@ DEVIATIONS, FEW_POINTS = 3, 6
 # gets a further share of UNSEEN_POINTS / n. `bench/run stopped`.
 UNSEEN: ByInputs = (1, 2), (3, 3), (math.inf, 4)
 UNSEEN_POINTS = 30
+# Where the fit is less determined than at those, errors grow as this power of what leverage says.
+EXTRAPOLATION = 1.3
+# A further factor for stored rows that were held out, since nobody aimed them at the worst places.
+HELD_OUT = 2.5
 # Those say nothing of a place that is GAP times as far from the samples as they were. The claim is
 # then UNSEEN_GAP times the furthest that the network gets from any value of f. `bench/run stopped`.
 GAP, UNSEEN_GAP = 3, 3

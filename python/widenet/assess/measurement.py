@@ -76,7 +76,7 @@ class Measurement:
         if not budget.is_small:
             calls = max(budget.spare, budget.measuring * samples.calls_left)
             errors = margin * search(network, samples, aims, calls, self.rng, has_failed) + noise
-            return Estimate(errors, errors, is_partial=has_failed())
+            return Estimate(errors * _for_failures(samples), errors, is_partial=has_failed())
         reserve = min(samples.calls_left, budget.reserved)
         guided = int(min(reserve, KRIGING.most_calls))
         possible = extrapolate_error(network, samples, aims, guided, self.rng, has_failed)
@@ -87,4 +87,10 @@ class Measurement:
             found = np.maximum(found, samples.errors(network).max(axis=0))
         wide = margins.margin_for(margins.FEW_CALLS, samples.target.dimension)
         errors = wide * np.maximum(found, possible) + noise
-        return Estimate(errors, margin * found + noise, is_partial=has_failed())
+        return Estimate(
+            errors * _for_failures(samples), margin * found + noise, is_partial=has_failed()
+        )
+
+
+def _for_failures(samples: Sampler) -> float:
+    return margins.FAILURES if samples.target.failures else 1

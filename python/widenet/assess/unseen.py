@@ -27,7 +27,7 @@ class UnseenPolicy:
     # Leverage is computed from at most about this many rows and features, with this ridge for each
     # row, and this step for the slope of an activation.
     most_rows: int = 3000
-    most_features: int = 400
+    most_features: int = 800
     ridge: float = 1e-10
     step: float = 0.01
 
@@ -41,9 +41,11 @@ class Unseen:
 
     Attributes:
         first: the samples from this one on came after the network.
+        margin: a further one.
     """
 
     first: int
+    margin: float = 1
 
     def count(self, samples: Sampler) -> int:
         """Return how many there are, up to a limit, without repeats."""
@@ -52,7 +54,8 @@ class Unseen:
 
     def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         target, count = samples.target, self.count(samples)
-        errors = margins.unseen_margin(count, target.dimension) * samples.errors(network).max(0)
+        margin = self.margin * margins.unseen_margin(count, target.dimension)
+        errors = margin * samples.errors(network).max(axis=0)
         unit = suspects(network, target, POLICY.candidates, np.random.default_rng(0))
         points = target.nearest(target.from_unit(unit))
         # Where the samples say nothing, f could take any of its values, whatever the network does.
@@ -64,7 +67,8 @@ class Unseen:
         seen, unseen = (_some(x) for x in np.split(samples.points, [self.first]))
         places = [target.to_unit(x) for x in (seen, _some(unseen, POLICY.candidates), points)]
         if count >= POLICY.fewest and not _leaves_gaps(*places):
-            most = np.minimum(most, errors * _extrapolation(network, target, *places))
+            growth = _extrapolation(network, target, *places) ** margins.EXTRAPOLATION
+            most = np.minimum(most, errors * growth)
         errors = most + rounding_noise(network, samples)
         return Estimate(errors, errors)
 

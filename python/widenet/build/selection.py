@@ -48,7 +48,7 @@ class SelectionPolicy:
     fewest_new_calls: int = 20
     held_out: float = 0.25
     # Its margin is wide, and there is one try, so the fit then aims this much lower.
-    goal_with_no_calls: float = 0.1
+    goal_with_no_calls: float = 0.04
 
 
 POLICY = SelectionPolicy()
@@ -135,7 +135,7 @@ class ModelSelection:
     def _assess(self, network: Network, *, may_stop: bool) -> Assessment:
         request = self._request
         if self._held_out is not None and self._unseen is None:
-            self._unseen = Unseen(self._samples.count)
+            self._unseen = Unseen(self._samples.count, margins.HELD_OUT)
             request.samples.record(*self._held_out)
         measurement = self._unseen or Measurement(request.rng, may_stop)
         assessment = assess(

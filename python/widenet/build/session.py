@@ -117,6 +117,8 @@ class Session:
         finally:
             self.target.source = None
             self._ledger.on_values = str
+            if self._start is not None:  # Cycles would keep large grids alive.
+                self._start.samples.close(None)
 
     def _resume(self, route: Callable[[Start], Approximation]) -> Approximation:
         ledger, target, journal = self._ledger, self.target, self._ledger.journal

@@ -1,5 +1,6 @@
 """Calling the user's function."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -154,13 +155,19 @@ class Target:
 
     def attempt(self, points: Array) -> Attempt:
         """Call the function at points of the domain, up to the first that fails. Never raises."""
-        began, values, error, is_failure = time.perf_counter(), [], None, False
+        began, error, is_failure = time.perf_counter(), None, False
+        values: list[Any] = []
         try:
             for given in [points] if self.vectorized else points:
                 check_deadline()
                 is_failure = True
                 result = self.apply(given)
                 is_failure = False
+                if isinstance(result, float) and self.value_shape == () and given.ndim == 1:
+                    values.append(result)  # Checking it as an array would cost more than a cheap f.
+                    if math.isfinite(result):
+                        continue
+                    break
                 values.append(self._checked(result, given))
                 if not self.vectorized and not np.isfinite(values[-1]).all():
                     break
@@ -172,7 +179,7 @@ class Target:
                 )
         done = None
         if values:
-            table = values[0] if self.vectorized else np.array(values)
+            table = values[0] if self.vectorized else np.array(values, FLOAT64)
             done = Calls(points[: len(table)], table.reshape(len(table), -1))
         return Attempt(done, self.value_shape, error, is_failure, time.perf_counter() - began)
 

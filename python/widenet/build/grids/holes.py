@@ -6,6 +6,18 @@ from ...core.arguments import Array
 
 # Cells that touch a good sample reach this many samples further, across their diagonals.
 _LAYERS = 2
+# Points that look for the error where the holes begin.
+_RIM_PROBES = 4096
+
+
+def around_rim(is_hole: Array, rng: np.random.Generator) -> Array:
+    """Return (n, d) places, in steps from the first sample, near holes that touch good samples."""
+    from scipy.ndimage import binary_dilation
+
+    rim = np.argwhere(is_hole & binary_dilation(~is_hole))
+    chosen = rim[rng.integers(len(rim), size=_RIM_PROBES)] if len(rim) else rim
+    places: Array = chosen + rng.uniform(-1, 1, chosen.shape)
+    return places
 
 
 def fill_holes(values: Array, is_hole: Array) -> None:

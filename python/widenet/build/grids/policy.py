@@ -38,6 +38,8 @@ class GridPolicy:
     least_room: float = 0.05
     # Proofs of one grid, each aimed above the counterexample that the last one found.
     most_refutations: int = 40
+    # Of stored samples, and of those beside failures, this many of the worst join the search.
+    worst: int = 16
     # About the fewest calls that measuring a grid takes, for a forecast of the time.
     usual_search: int = 12_000
 

@@ -18,6 +18,7 @@ from ...core.limits import limits, spell_count
 from ...core.network import compact_network
 from ...core.progress import progress_line
 from ...problem.approximation import Approximation
+from ...problem.calls import Calls
 from ...problem.domain import Domain
 from ...problem.sampler import Sampler
 from ...problem.samples import Samples
@@ -26,7 +27,7 @@ from ...problem.tolerance import Tolerance
 from ..lipschitz.slopes import check_may_skip, check_theorem_applies
 from ..session import Session, Start
 from .bounds import lipschitz_bound, reach
-from .holes import fill_holes
+from .holes import around_rim, fill_holes
 from .policy import POLICY
 
 _KINDS: dict[str, type[Towers | Hats]] = {"sigmoid": Towers, "relu": Hats}
@@ -141,6 +142,7 @@ class _Refinement:
         self._target, self._kind = start.samples.target, kind
         self._tolerance, self._lipschitz, self._prover = tolerance, lipschitz, prover
         self._outputs = 1
+        self._rim: Calls | None = None
         self._best: Assessment | None = None
 
     def _size(self, cells: tuple[int, ...]) -> int:
@@ -175,10 +177,14 @@ class _Refinement:
         size = max(POLICY.batch_coordinates // len(cells), POLICY.least_batch)
         for start in range(len(first), grid.samples, size):
             values[start : start + size] = batch(start, size)[1]
-        if holes:
+        self._rim = None
+        if any(map(len, holes)):
             is_hole = np.zeros(self._kind.shape_for(cells), bool)
             is_hole.flat[np.concatenate(holes)] = True
             fill_holes(values.reshape(*is_hole.shape, -1), is_hole)
+            places = around_rim(is_hole, self._rng) + (0 if self._kind.on_nodes else 0.5)
+            if len(places):
+                self._rim = self._target.sample(self._target.from_unit((places / cells).clip(0, 1)))
         return self._kind(self._target.chart.box, cells, values)
 
     def build(self, cells: tuple[int, ...]) -> Assessment:
@@ -192,9 +198,9 @@ class _Refinement:
     def _build(self, cells: tuple[int, ...]) -> Assessment:
         form = self._sample(cells)
         network = compact_network(form, scalar=self._target.scalar)
-        if (stored := self._stored) is not None:  # They are too many to keep, bar the worst.
-            errors = np.abs(self._samples.residuals_of(network, stored.points, stored.values))
-            self._samples.record(*stored.rows(errors.argmax(axis=0)))
+        for calls in filter(None, (self._stored, self._rim)):  # The search starts from the worst.
+            errors = np.abs(self._samples.residuals_of(network, calls.points, calls.values))
+            self._samples.record(*calls.rows(np.argsort(errors, axis=0)[-POLICY.worst :].ravel()))
         self._search = GridSearch(self._target, form, self._rng)
         estimator: Estimator = self._search
         if self._lipschitz is not None:
