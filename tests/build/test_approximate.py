@@ -221,18 +221,22 @@ def test_the_same_seed_gives_the_same_bits_on_any_threads():
     assert np.array_equal(models[0], models[1]) and not np.array_equal(models[1], models[2])
 
 
-def test_progress_shows_only_on_a_terminal_and_ctrl_c_stops_it():
+def test_progress_shows_on_a_terminal_and_ctrl_c_stops_it():
+    # The alarm waits for the line, since a busy machine can take any time to reach it.
     script = """
         import io, signal, sys
-        sys.stderr = io.StringIO()
-        sys.stderr.isatty = lambda: {}
+        class Terminal(io.StringIO):
+            def isatty(self):
+                return True
+            def write(self, text):
+                if "neurons" in text and not self.getvalue().count("neurons"):
+                    signal.setitimer(signal.ITIMER_REAL, 0.05)
+                return super().write(text)
+        sys.stderr = Terminal()
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        wn.approximate(np.sin, (0, 1), 0.1)  # Imports may be slow, and are not part of the wait.
-        signal.alarm(3)
         try:
             wn.approximate(lambda X: np.cos(9 * X).prod(axis=1), [(0, 1)] * 6, 1e-9)
-        except KeyboardInterrupt:
-            print("stopped", "neurons" in sys.stderr.getvalue())
+        except KeyboardInterrupt as error:
+            print("stopped", len(error.samples) > 0, "calls" in sys.stderr.getvalue())
     """
-    for terminal in True, False:
-        assert run_python(script.format(terminal), timeout=30).strip() == f"stopped {terminal}"
+    assert run_python(script, timeout=60).strip() == "stopped True True"

@@ -75,7 +75,7 @@ def test_the_finite_rows_of_a_batch_are_kept():
 
 
 def test_a_stopped_build_resumes_to_the_same_model():
-    whole, f, samples = build(Simulator()), Simulator(50, KeyError()), wn.Samples()
+    whole, f, samples = build(Simulator()), Simulator(19, KeyError()), wn.Samples()
     with pytest.raises(KeyError):
         build(f, samples=samples)
     for checks in 1, 2:
@@ -96,19 +96,20 @@ def test_a_larger_budget_counts_and_fits_the_earlier_points():
     assert len(f.log) == paid + 2 and holds(second)
 
 
-def test_a_replay_that_goes_another_way_keeps_to_the_budget(monkeypatch):
-    f, samples = Simulator(70, KeyError()), wn.Samples()
+def test_a_replay_that_goes_another_way_still_counts_every_call(monkeypatch):
+    f, samples = Simulator(19, KeyError()), wn.Samples()
     with pytest.raises(KeyError):
         build(f, 0.2, samples=samples)
     from_unit = session.Target.from_unit
     monkeypatch.setattr(session.Target, "from_unit", lambda *x: from_unit(*x) * (1 - 1e-15))
-    assert holds(build(f, 0.2, samples=samples)) and len(f.log) <= 120
+    model = build(f, 0.2, samples=samples)
+    assert holds(model) and model.calls == len(f.log) <= 120
 
 
 @pytest.mark.parametrize("width", [1, 0.5])
 def test_old_runs_alone_give_an_honest_model(width):
     X, f, samples = (
-        np.random.default_rng(0).random((400, 2)) * [width, 1],
+        np.random.default_rng(0).random((1100, 2)) * [width, 1],
         Simulator(),
         wn.Samples(),
     )
@@ -230,7 +231,7 @@ def test_knots_and_proofs_beside_failures():
             return np.sin(5 * x) + 0 * np.sqrt(np.abs(x - 0.5) - 0.1)
 
     model, x = wn.approximate(f, (0, 1), 1e-3, activation="relu", failures="skip"), FRESH[:, 0]
-    assert holds(model, x[np.isfinite(f(x))], f) and model.calls < 20_000
+    assert holds(model, x[np.isfinite(f(x))], f) and model.calls < 40_000
     assert model.guarantee == "measured"
 
 

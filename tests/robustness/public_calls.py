@@ -48,6 +48,7 @@ CALLS = [
         wn.towers,
         TARGET | {"cells": 2, "tol": 1, "lipschitz": 1, "activation": "relu", "prove": True},
     ),
+    (wn.Samples, {}),
     (wn.relative, {"r": 0.1, "floor": 1}),
     (wn.Domain, {"bounds": (1, 2), "log": [0], "where": lambda x: x > 1.5}),
     (wn.box_towers, {"lower": [0], "upper": [1], "heights": [1]}),

@@ -54,6 +54,12 @@ class Failures:
         point: Array = self._good[0].points[0]
         return point
 
+    def are_known(self, points: Array) -> Array:
+        """Return which of (n, d) points have failed already."""
+        if not self._failed:
+            return np.zeros(len(points), bool)
+        return np.array([key in self._failed for key in keys_of(points)], bool)
+
     def note(self, points: Array) -> None:
         if len(points):
             self._failed.update(keys_of(points))

@@ -167,7 +167,9 @@ class Ledger:
         if self._looks_up:
             self._look_up_or_call(points)
         else:
-            self._call(points, np.arange(len(points)))
+            wanted = np.flatnonzero(~self.failures.are_known(points))
+            self._target.calls += len(points) - len(wanted)
+            self._call(points, wanted)
         arrived, self.arrived = self.arrived, []
         is_good, calls = np.zeros(len(points), bool), None
         if arrived:
