@@ -46,7 +46,7 @@ def test_rows_come_back_as_they_went_in(durable, tmp_path):
     given[:] = 0
     for same in samples, pickle.loads(pickle.dumps(samples)), copy.deepcopy(samples):
         assert np.array_equal(same.X, X[:36]) and np.array_equal(same.y, Y[:36])
-        assert np.isnan(same.jacobian[:10]).all() and (same.jacobian[10:35] == 1).all()
+        assert np.isnan(same.jacobian[:5]).all() and (same.jacobian[5:35] == 1).all()
         assert len(same) == 36 and not same.X.flags.writeable
 
 
