@@ -1,6 +1,7 @@
 """Stopping and resuming a build, skipping failures, and progress."""
 
 import dataclasses
+import gc
 import io
 import os
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -165,6 +167,15 @@ def test_a_cheap_function_keeps_only_so_much(monkeypatch):
     monkeypatch.setattr(ledger, "POLICY", policy)
     assert 1000 <= len(wn.towers(np.sin, (0, 1), cells=9999).samples) <= 2000
     assert len(wn.towers(np.sin, (0, 1), cells=9999, samples=wn.Samples()).samples) > 9999
+
+
+def test_a_model_is_freed_without_the_cycle_collector():
+    gc.disable()
+    try:
+        samples = weakref.ref(wn.towers(np.sin, (0, 1), cells=9).samples)
+        assert samples() is None
+    finally:
+        gc.enable()
 
 
 def test_max_seconds_stops_fitting():

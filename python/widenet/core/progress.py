@@ -49,6 +49,7 @@ class ProgressLine:
         if self._line is self:
             _shown.reset(self._token)
             self._bar.close()
+        del self._line  # A cycle would keep the work's arrays alive.
 
     def _report(self, status: str) -> None:
         is_own = self._task == self._line._task

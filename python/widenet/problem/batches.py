@@ -22,9 +22,11 @@ class PacePolicy:
     seconds: float = 0.5
     seconds_in_turn: float = 0.05
     # A vectorized f may cost much for each call, however few its points. That cost is read from
-    # the first two pieces, and later ones are made long enough to hold it to a share. They have
-    # sizes that no number of inputs or outputs is likely to share, so a wrong shape still shows.
-    first_sizes: tuple[int, int] = 7, 17
+    # the first two pieces, and later ones are made long enough to hold it to a share. The first has
+    # a size that no number of inputs or outputs is likely to share, so a wrong shape still shows.
+    # The second is larger, or smaller if the first was slow.
+    first_size: int = 7
+    second_sizes: tuple[int, int] = 17, 2
     overhead_share: float = 0.1
     # The quickest of this many pieces counts, so that one pause does not cut a cheap batch.
     remembered: int = 3
@@ -88,9 +90,10 @@ class Pace:
             if self._is_durable or len(self._recent) < POLICY.remembered:
                 return 1
             return max(int(POLICY.seconds_in_turn * self.points / (self.seconds + 1e-9)), 1)
-        for size in POLICY.first_sizes:
-            if self._largest[0] < size and self.points < sum(POLICY.first_sizes):
-                return size
+        if not self._recent:
+            return POLICY.first_size
+        if not self.is_known:
+            return POLICY.second_sizes[self.seconds > POLICY.seconds]
         seconds = max(POLICY.seconds, self.overhead / POLICY.overhead_share)
         # A piece that took next to nothing more than the overhead says little of its points.
         points, spent = self._recent[-1]

@@ -110,10 +110,14 @@ class Sampler:
         self.record(*calls)
 
     def withhold(self, share: float, rng: np.random.Generator) -> Calls:
-        """Start again without a random share of the stored rows, and return those."""
+        """Start again without a random share of the stored rows, and return those.
+
+        The rows at the ends of each axis stay, since a fit could not be expected to find them.
+        """
         stored = self._preloaded
         assert stored is not None
         is_held = rng.permutation(self.stored) < int(share * self.stored)
+        is_held[stored.points.argmin(axis=0)] = is_held[stored.points.argmax(axis=0)] = False
         self.preload(stored.rows(~is_held))
         return stored.rows(is_held)
 

@@ -19,6 +19,7 @@ from .signatures import Signature
 _OTHER_SPACING, _OTHER_AXES = 0.3, 0.7
 # Wide enough for a grid's steepest neurons in float32, as a share of the fixed value.
 _SLIVER = 2.0**-4
+_CLIPPED_TOGETHER = 64
 
 
 class NotFinite(ValueError):
@@ -121,7 +122,7 @@ class Target:
 
     def nearest(self, points: Array) -> Array:
         """Return the points, with any that are outside the domain moved onto its boundary."""
-        points = np.clip(points, self.low, self.high)
+        points = _clipped(points, self.low, self.high)
         return self._interior.onto_boundary(points, self.chart) if self._interior else points
 
     def sample(self, points: Array) -> Calls:
@@ -226,3 +227,16 @@ _ONE_AT_A_TIME = "If f takes one point at a time, pass vectorized=False."
 
 def is_tuple_of_arrays(result: Any) -> bool:
     return isinstance(result, tuple) and any(isinstance(item, np.ndarray) for item in result)
+
+
+def _clipped(points: Array, low: Array, high: Array) -> Array:
+    """Like `np.clip`, but on long rows of many points each, along which numpy is quicker."""
+    if len(points) < _CLIPPED_TOGETHER**2:
+        return np.clip(points, low, high)
+    result = np.array(points, FLOAT64, order="C")
+    most, rest = np.split(result, [len(points) - len(points) % _CLIPPED_TOGETHER])
+    rows = most.reshape(-1, _CLIPPED_TOGETHER * len(low))
+    np.maximum(rows, np.tile(low, _CLIPPED_TOGETHER), out=rows)
+    np.minimum(rows, np.tile(high, _CLIPPED_TOGETHER), out=rows)
+    np.clip(rest, low, high, out=rest)
+    return result
