@@ -170,3 +170,11 @@ def test_a_plot_leaves_out_what_is_outside():
 def test_bad_domains(bounds, options, message):
     with pytest.raises(ValueError, match=message):
         wn.approximate(lambda X: 0 * X, wn.Domain(bounds, **options), 0.1)
+
+
+def test_f_may_round_the_other_way_on_the_boundary():
+    def f(x, y):
+        return np.sqrt(1 - x * x - y * y)
+
+    model = wn.approximate(f, wn.Domain(SQUARE, where=disc), 0.1, prove=False)
+    assert np.abs(model(RIM)).max() <= model.error

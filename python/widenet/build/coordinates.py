@@ -22,8 +22,8 @@ class TrialPolicy:
     rows: int = 400
     # It adds neurons in rounds: a few, and one for each input, from some candidates. It has at most
     # one weight for every few rows.
-    rounds: int = 2
-    neurons: int = 4
+    rounds: int = 3
+    neurons: int = 3
     most_neurons: int = 12
     candidates: int = 48
     rows_per_weight: float = 3
@@ -33,8 +33,8 @@ class TrialPolicy:
     gain: float = 2
     # Nor are they needed if the trial is this far within the tolerance without them.
     good_enough: float = 0.1
-    # A fit that is all zeros has a relative error of only 1. So without a logarithm, a trial that
-    # is off by this share may not have begun to follow f, whatever the other's error.
+    # A fit that is all zeros has a relative error of only 1. So on a wide span, a trial with no
+    # logarithm that is off by this share may not have begun to follow f.
     lost: float = 0.1
     # With more axes that span decades, they are tried only all together.
     most_single_axes: int = 8
@@ -42,6 +42,12 @@ class TrialPolicy:
     # factor it is taken in any case, since the small values would be lost in rounding, in epsilons.
     least_span: float = 3
     rounding: float = 1e3
+    # Across a wide span, small values come from terms that cancel, which an export to float32 would
+    # spoil. So the identity must be this much better.
+    # The span is from the largest size down to a quantile, which leaves out a lone zero.
+    wide_span: float = 30
+    bulk: float = 0.2
+    handicap: float = 30
 
 
 POLICY = TrialPolicy()
@@ -52,7 +58,7 @@ def choose_coordinates(request: Request) -> Links:
     target = request.samples.target
     # Whoever asks for a piecewise-linear network needs one, unless they ask for logarithms too.
     axes = [] if TRAITS[request.activation].piecewise_linear else possible_logs(target.domain)
-    options, is_varied = _link_options(request)
+    options, is_wide = _link_options(request)
     if not axes and len(options) == 1:
         return options[0]
 
@@ -62,8 +68,9 @@ def choose_coordinates(request: Request) -> Links:
     def best_for(axes: list[int]) -> tuple[float, list[int], Links]:
         """Return the error with these log axes, and the links that suit them."""
         links, errors = options[0], _trial_errors(request, chart_for(axes), options[0])
-        is_lost = links.are(Link.IDENTITY) & is_varied & (errors * request.aims() > POLICY.lost)
-        errors[is_lost] = np.inf
+        is_strained = links.are(Link.IDENTITY) & is_wide
+        is_lost = errors * request.aims() > POLICY.lost
+        errors = errors * np.where(is_strained, np.where(is_lost, np.inf, POLICY.handicap), 1)
         for other in options[1:]:
             theirs = _trial_errors(request, chart_for(axes), other)
             is_better = (theirs <= errors) & (errors > POLICY.good_enough)
@@ -76,7 +83,9 @@ def choose_coordinates(request: Request) -> Links:
         for axis in axes if 1 < len(axes) <= POLICY.most_single_axes else []:
             flipped = best_for(sorted(set(best[1]) ^ {axis}))
             best = min(best, flipped, key=lambda option: option[0])
-    _, axes, chosen = best if POLICY.gain * best[0] < plain[0] else plain
+    # An output that is best fitted in logarithms is often near a power law.
+    gain = POLICY.gain if plain[2].are(Link.IDENTITY).all() else 1
+    _, axes, chosen = best if gain * best[0] < plain[0] else plain
     target.chart = chart_for(axes)
     return chosen
 
@@ -96,16 +105,20 @@ def varied_links(request: Request) -> Links:
 
 
 def _link_options(request: Request) -> tuple[list[Links], Array]:
-    """Return the links to try, the plainest first, and which outputs have a choice."""
+    """Return the links to try, the plainest first, and which outputs span a wide range."""
     samples, links = request.samples, varied_links(request)
-    is_varied = ~links.are(Link.IDENTITY)
     if (floors := samples.tolerance.floor) is None:
-        return [links], is_varied
+        return [links], np.zeros(len(links.kinds), bool)
     rounding = POLICY.rounding * float(np.finfo(request.dtype).eps)
     is_needed = _spans(samples) > request.aims() / rounding
-    options = [links.only(is_needed), links] if (is_varied & ~is_needed).any() else [links]
-    unshifted = links.unshifted(samples.values, np.full(len(is_varied), floors))
-    return options + [unshifted] * bool((unshifted.shift != links.shift).any()), is_varied
+    bulk = np.quantile(samples.sizes, POLICY.bulk, axis=0)
+    is_wide = samples.sizes.max(axis=0) / POLICY.wide_span > bulk
+    # At a simple zero asinh makes a cliff, which a small trial is too blunt to hold against it.
+    links = links.only(is_needed | is_wide | ~links.are(Link.ASINH))
+    has_choice = ~links.are(Link.IDENTITY) & ~is_needed
+    options = [links.only(is_needed), links] if has_choice.any() else [links]
+    unshifted = links.unshifted(samples.values, np.full(len(is_wide), floors))
+    return options + [unshifted] * bool((unshifted.shift != links.shift).any()), is_wide
 
 
 def still_covering(links: Links, samples: Sampler) -> Links:

@@ -33,10 +33,13 @@ class InteriorPolicy:
     # The walk moves by the difference of two anchors, times a factor drawn over these decades.
     step_decades: float = 1.5
     # Bisection leaves a point within 2**-bisections of its way from an anchor. One in `exact` goes
-    # on to neighbouring numbers, where a singularity on the boundary shows.
+    # on to the last digits, where a singularity on the boundary shows.
     bisections: int = 12
     exact: int = 6
     exact_bisections: int = 52
+    # It then backs off by this share of its size. Or f could round the other way than `where`, as
+    # sqrt(1 - x * x - y * y) does with x * x + y * y <= 1.
+    clearance: float = 2.0**-45
     # In a batch of probes, at most this share is moved onto the boundary, and the rest inside.
     on_boundary: float = 0.25
 
@@ -122,15 +125,23 @@ class Interior:
         if self._tree is None or self._tree[0] is not chart:
             self._tree = chart, KDTree(chart.to_unit(self._anchors))
         inside = self._anchors[self._tree[1].query(chart.to_unit(points[rows]))[1]]
-        outside, active = points[rows], np.arange(len(rows))
+        outside, active, anchors = points[rows], np.arange(len(rows)), inside.copy()
         for step in range(POLICY.exact_bisections):
             active = active[:: POLICY.exact] if step == POLICY.bisections else active
             middle = inside[active] / 2 + outside[active] / 2
             holds = self._holds(middle)
             inside[active[holds]], outside[active[~holds]] = middle[holds], middle[~holds]
         moved = points.copy()
-        moved[rows] = inside
+        moved[rows] = self._backed_off(inside, anchors)
         return moved
+
+    def _backed_off(self, points: Array, anchors: Array) -> Array:
+        """Return points that are inside by more than rounding, where moving a little does that."""
+        ways = anchors - points
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            shares = POLICY.clearance * np.abs(points).max(axis=1) / np.abs(ways).max(axis=1)
+        backed = points + ways * np.fmin(shares, 0.5)[:, None]
+        return np.where(self._holds(backed)[:, None], backed, anchors)
 
     def refill(self, points: Array, chart: Chart, rng: np.random.Generator) -> Array:
         """Return probes in which most of those outside are replaced by random points inside."""
