@@ -114,7 +114,7 @@ void register_gauss_newton(py::module_& module) {
 void register_trainer(py::module_& module) {
   py::classh<Trainer>(module, "Trainer")
       .def(py::init(
-          [](const std::vector<Index>& sizes, const std::vector<std::string>& activations,
+          [](const std::vector<Index>& sizes, const std::vector<ActivationNames>& activations,
              const py::dtype& dtype) { return make_trainer(sizes, activations, dtype_of(dtype)); }))
       .def("set_parameters",
            [](Trainer& self, const Doubles& from) {

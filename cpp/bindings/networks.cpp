@@ -80,6 +80,12 @@ void register_networks(py::module_& module) {
           [](const Network& network) {
             return result_without_gil([&] { return network.jacobian(); });
           },
+          py::keep_alive<0, 1>())
+      .def(
+          "hessian",
+          [](const Network& network) {
+            return result_without_gil([&] { return network.hessian(); });
+          },
           py::keep_alive<0, 1>());
   py::classh<ActivationNames>(module, "ActivationNames")
       .def(py::init([](std::vector<std::string> names, const Contiguous<std::uint8_t>& choices) {

@@ -1,28 +1,21 @@
 // One dense layer during training: where its parameters lie, and its three products.
 #pragma once
 
-#include "kernels/activation_kernels.hpp"
+#include "kernels/layer_activation.hpp"
 #include "kernels/pack.hpp"
 #include "kernels/products.hpp"
 
 namespace widenet {
-
-// An odd number of cache lines, so that the rows of a matrix fall in different cache sets.
-template <class T>
-Index spread_stride(Index width) {
-  constexpr Index line = kCacheLine / sizeof(T);
-  return (ceil_div(width, line) | 1) * line;
-}
 
 // The weight is stored with its longer side along the vectors, so that no product wastes lanes on
 // a few inputs or outputs. Padding, in the parameters and in every row, is zero.
 template <class T>
 class TrainedLayer {
  public:
-  TrainedLayer(Index input_count, Index output_count, const Activation<T>& function, Index offset)
+  TrainedLayer(Index input_count, Index output_count, const ActivationNames& names, Index offset)
       : inputs(input_count),
         outputs(output_count),
-        activation(function),
+        activation(names, outputs),
         by_input_(outputs >= inputs),
         stride_(spread_stride<T>(std::max(inputs, outputs))),
         weight_(offset),
@@ -49,9 +42,15 @@ class TrainedLayer {
     } else {
       dot_rows<T>(x, weight(parameters), inputs, parameters + bias_, y);
     }
-    if (slopes && has_slopes()) activation.slope(y.data, slopes, y.count * y.stride);
-    activation.apply(y, outputs);
-    for (Index r = 0; r < y.count; ++r) std::fill(y[r] + outputs, y[r] + y.stride, T{0});
+    const auto clear_padding = [&](RowSpan<T> rows) {
+      for (Index r = 0; r < y.count; ++r) std::fill(rows[r] + outputs, rows[r + 1], T{0});
+    };
+    if (slopes && has_slopes()) {
+      activation.map(&Activation<T>::slope, y, slopes, {0, outputs});
+      clear_padding({slopes, y.stride, y.count});
+    }
+    activation.apply(y, {0, outputs});
+    clear_padding(y);
   }
 
   // Turns derivatives by the outputs `y` into derivatives by the pre-activations.
@@ -83,7 +82,7 @@ class TrainedLayer {
 
   const Index inputs;
   const Index outputs;
-  const Activation<T>& activation;
+  const LayerActivation<T> activation;
 
  private:
   bool has_slopes() const { return !activation.is_identity() && !activation.is_softmax(); }

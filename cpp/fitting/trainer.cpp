@@ -18,10 +18,10 @@ constexpr Index kTileBytes = 384 * 1024;
 template <class T>
 class TypedTrainer final : public Trainer {
  public:
-  TypedTrainer(const std::vector<Index>& sizes, const std::vector<std::string>& activations) {
+  TypedTrainer(const std::vector<Index>& sizes, const std::vector<ActivationNames>& activations) {
     Index row_bytes = 0;
     for (std::size_t i = 0; i < activations.size(); ++i) {
-      layers_.emplace_back(sizes[i], sizes[i + 1], Activation<T>::named(activations[i]), padded_);
+      layers_.emplace_back(sizes[i], sizes[i + 1], activations[i], padded_);
       padded_ = layers_.back().end();
       size_ += (sizes[i] + 1) * sizes[i + 1];
       row_bytes += 3 * spread_stride<T>(sizes[i + 1]) * Index{sizeof(T)};
@@ -196,7 +196,8 @@ class TypedTrainer final : public Trainer {
 }  // namespace
 
 std::shared_ptr<Trainer> make_trainer(const std::vector<Index>& sizes,
-                                      const std::vector<std::string>& activations, Dtype dtype) {
+                                      const std::vector<ActivationNames>& activations,
+                                      Dtype dtype) {
   if (activations.empty() || sizes.size() != activations.size() + 1 ||
       std::ranges::min(sizes) < 0) {
     throw std::invalid_argument("the sizes do not fit the layers");

@@ -4,10 +4,9 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
-#include "runtime/evaluator.hpp"
+#include "kernels/layers.hpp"
 
 namespace widenet {
 
@@ -31,6 +30,6 @@ class Trainer {
 
 // `sizes` is the number of inputs, and then each layer's outputs.
 std::shared_ptr<Trainer> make_trainer(const std::vector<Index>& sizes,
-                                      const std::vector<std::string>& activations, Dtype dtype);
+                                      const std::vector<ActivationNames>& activations, Dtype dtype);
 
 }  // namespace widenet

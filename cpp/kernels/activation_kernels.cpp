@@ -35,12 +35,24 @@ void map(const T* from, T* to, Index count) {
   });
 }
 
+template <class T, class Function>
+void jet(T* z, T* slopes, T* curvatures, Index count) {
+  in_groups<kInterleave / 2>(ceil_div(count, kLanes<T>), [&](Index vector, auto parts) {
+    const Index first = vector * kLanes<T>;
+    const auto argument = Pack<T, parts>::load(z + first);
+    const auto value = Function::value(argument), slope = Function::slope(argument);
+    derivative<2, Function>(argument).store(curvatures + first);
+    slope.store(slopes + first);
+    value.store(z + first);
+  });
+}
+
 template <class T, class... Functions>
 constexpr auto compile(std::tuple<Functions...>) {
-  return std::array{
-      Activation<T>{Functions::name, map<T, Functions, 0>, map<T, Functions, 1>,
-                    map<T, Functions, 2>, ShallowKernel<T, Functions>::run, !kCurved<Functions>}...,
-      Activation<T>{"softmax", nullptr, nullptr, nullptr, nullptr, false}};
+  return std::array{Activation<T>{Functions::name, map<T, Functions, 0>, map<T, Functions, 1>,
+                                  map<T, Functions, 2>, jet<T, Functions>,
+                                  ShallowKernel<T, Functions>::run, !kCurved<Functions>}...,
+                    Activation<T>{"softmax", nullptr, nullptr, nullptr, nullptr, nullptr, false}};
 }
 
 template <class T>

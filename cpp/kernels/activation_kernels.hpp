@@ -20,6 +20,9 @@ template <class T>
 struct Activation {
   // Writes f(from[i]) to to[i], for `count` rounded up to whole vectors. The two may be the same.
   using Map = void (*)(const T* from, T* to, Index count);
+  // Replaces each z by its value, and writes its derivatives. Sharing their work is faster than
+  // three maps.
+  using Jet = void (*)(T* z, T* slopes, T* curvatures, Index count);
   // For each point r: sums[r][0] = start + the sum over the neurons of readout f(w . x[r] + bias).
   using Shallow = void (*)(RowSpan<const T> x, const Neurons<T>& neurons, T start, RowSpan<T> sums);
 
@@ -28,6 +31,7 @@ struct Activation {
   Map value;
   Map slope;
   Map curvature;  // The second derivative.
+  Jet jet;
   Shallow shallow;
   bool piecewise_linear;  // Its curvature is zero.
 

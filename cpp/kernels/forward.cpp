@@ -4,7 +4,7 @@
 #include <span>
 
 #include "kernels/pack.hpp"
-#include "kernels/typed_layer.hpp"
+#include "kernels/regroup.hpp"
 #include "runtime/parallel.hpp"
 
 namespace widenet {
@@ -36,33 +36,49 @@ class Stage {
            wide.outputs > std::max(next.shape.run, next.outputs);
   }
 
-  Stage(const TypedLayer<T>& first, const TypedLayer<T>* readout)
-      : first_(first),
-        readout_(readout),
-        neurons_{0, first.outputs},
-        block_(first.shape.block),
-        blocks_(ceil_div(first.outputs, block_)) {
-    const Index row_bytes = std::clamp<Index>(first.shape.stride, 1, block_) * Index{sizeof(T)};
+  // Only a plain layer's neurons can stay in registers, which they do for one output.
+  static bool should_split(const TypedLayer<T>& wide, const TypedLayer<T>& next) {
+    return next.outputs == 1 && should_regroup(wide, next);
+  }
+
+  Stage(const std::shared_ptr<const TypedLayer<T>>& layer, const TypedLayer<T>* readout)
+      : first_(*layer), readout_(readout), neurons_{0, layer->outputs} {
+    const TypedLayer<T>& first = *layer;
+    branches_ = {{layer, readout ? readout->weights : nullptr}};
+    if (readout && should_split(first, *readout)) branches_ = split_by_activation(first, *readout);
+    for (const auto& [hidden, weights] : branches_) {
+      const Index block = hidden->shape.block;
+      for (Index b = 0; b < ceil_div(hidden->outputs, block); ++b) {
+        blocks_.push_back({hidden.get(), weights.get(), Range{0, hidden->outputs}.piece(b, block)});
+      }
+      if (weights) sums_stride_ = std::max(sums_stride_, weights->shape.stride);
+    }
+    const Index row_bytes =
+        std::clamp<Index>(first.shape.stride, 1, first.shape.block) * Index{sizeof(T)};
     // Tiles reread the weights of a block, so those must be in cache for tiles to be small.
     const bool small_tiles =
         first.inputs <= first.shape.run && (!readout || readout->shape.layout == Layout::rows);
     tile_rows_ = std::max<Index>(kTileBytes / row_bytes / kTilePoints, 1) * kTilePoints;
     if (!small_tiles) tile_rows_ = kMostPoints;
-    in_registers_ =
-        small_tiles && readout && readout->outputs == 1 && first.shape.layout == Layout::panels;
+    in_registers_ = small_tiles && readout && readout->outputs == 1;
   }
 
   const TypedLayer<T>& last() const { return readout_ ? *readout_ : first_; }
   double cost() const { return first_.shape.cost + (readout_ ? readout_->shape.cost : 0); }
-  Index blocks() const { return blocks_; }
+  bool reads_whole_vectors() const {
+    return std::ranges::any_of(branches_, [](const Branch<T>& branch) {
+      return branch.hidden->shape.layout == Layout::rows;
+    });
+  }
+  Index blocks() const { return std::ssize(blocks_); }
 
   // There is one thread for each element of `scratch`.
   void run(RowSpan<const T> x, RowSpan<T> y, std::span<Scratch<T>> scratch) const {
     const int threads = std::min(static_cast<int>(scratch.size()),
                                  threads_for(cost() * static_cast<double>(x.count)));
     if (!readout_) return run_single(x, y, threads, scratch);
-    if (blocks_ == 1) {
-      read_out_block(x, neurons_, readout_->bias.data(), y, scratch[0]);
+    if (blocks() == 1 && branches_.size() == 1) {
+      read_out_block(x, blocks_[0], readout_->bias.data(), y, scratch[0]);
     } else {
       run_fused(x, y, threads, scratch);
     }
@@ -70,6 +86,12 @@ class Stage {
   }
 
  private:
+  struct Block {
+    const TypedLayer<T>* hidden;
+    const WeightMatrix<T>* readout;
+    Range neurons;
+  };
+
   template <class Body>
   void for_each_tile(Index rows, Body&& body) const {
     for (Index first = 0; first < rows; first += tile_rows_) {
@@ -80,8 +102,8 @@ class Stage {
   void run_single(RowSpan<const T> x, RowSpan<T> y, int threads,
                   std::span<Scratch<T>> scratch) const {
     const bool elementwise = !first_.activation.is_softmax();
-    parallel_for(blocks_, threads, [&](Index block, int thread) {
-      const Range outputs = neurons_.piece(block, block_);
+    parallel_for(blocks(), threads, [&](Index block, int thread) {
+      const Range outputs = blocks_[block].neurons;
       for_each_tile(x.count, [&](Range tile) {
         const RowSpan<T> z = y.slice(tile).from_column(outputs.first);
         affine(*first_.weights, first_.bias.data(), x.slice(tile), outputs, z,
@@ -95,49 +117,51 @@ class Stage {
   // Blocks are summed apart, by any thread, and then added in order: that fixes the bits.
   void run_fused(RowSpan<const T> x, RowSpan<T> y, int threads,
                  std::span<Scratch<T>> scratch) const {
-    const Index size = x.count * y.stride;
+    const Index size = x.count * sums_stride_;
     const Index room = kScratchBytes / std::max<Index>(size * Index{sizeof(T)}, 1);
-    const Index wave = threads == 1 ? 1 : std::min(blocks_, std::max<Index>(room, threads));
+    const Index wave = threads == 1 ? 1 : std::min(blocks(), std::max<Index>(room, threads));
     T* const memory = scratch[0].block_sums.reserve(wave * size);
     const auto sums = [&](Index slot) {
-      return RowSpan<T>{memory + slot * size, y.stride, x.count};
+      return RowSpan<T>{memory + slot * size, sums_stride_, x.count};
     };
     Totals<T>& totals = scratch[0].block_totals;
     totals.reset(x.count, readout_->outputs, readout_->bias.data());
 
     // A task takes neighbouring blocks, which keeps its reads sequential and its overhead small.
-    const double block_cost = cost() * static_cast<double>(x.count) / static_cast<double>(blocks_);
+    const double block_cost = cost() * static_cast<double>(x.count) / static_cast<double>(blocks());
     const Index stretch = static_cast<Index>(5e3 / block_cost) + 1;
-    parallel_for(ceil_div(blocks_, wave), 1, [&](Index wave_index, int) {
-      const Range blocks = Range{0, blocks_}.piece(wave_index, wave);
-      parallel_for(ceil_div(blocks.count, stretch), threads, [&](Index task, int thread) {
-        const Range slots = Range{0, blocks.count}.piece(task, stretch);
+    parallel_for(ceil_div(blocks(), wave), 1, [&](Index wave_index, int) {
+      const Range some = Range{0, blocks()}.piece(wave_index, wave);
+      parallel_for(ceil_div(some.count, stretch), threads, [&](Index task, int thread) {
+        const Range slots = Range{0, some.count}.piece(task, stretch);
         for (Index slot = slots.first; slot < slots.first + slots.count; ++slot) {
-          read_out_block(x, neurons_.piece(blocks.first + slot, block_), nullptr, sums(slot),
-                         scratch[thread]);
+          read_out_block(x, blocks_[some.first + slot], nullptr, sums(slot), scratch[thread]);
         }
       });
-      for (Index slot = 0; slot < blocks.count; ++slot) totals.add(sums(slot));
+      for (Index slot = 0; slot < some.count; ++slot) totals.add(sums(slot));
     });
     totals.round_to(y);
   }
 
-  // sums = start + what `neurons` contribute to the readout.
-  void read_out_block(RowSpan<const T> x, Range neurons, const T* start, RowSpan<T> sums,
+  // sums = start + what a block contributes to the readout.
+  void read_out_block(RowSpan<const T> x, const Block& block, const T* start, RowSpan<T> sums,
                       Scratch<T>& scratch) const {
-    const WeightMatrix<T>& readout = *readout_->weights;
+    const TypedLayer<T>& hidden = *block.hidden;
+    const WeightMatrix<T>& readout = *block.readout;
+    const Range neurons = block.neurons;
     const Range outputs{0, readout_->outputs};
-    const Activation<T>* const shared = first_.activation.shared_by(neurons);
-    if (in_registers_ && shared && shared->shallow) {
+    const auto shallow = hidden.activation.shallow();
+    if (in_registers_ && shallow && hidden.shape.layout == Layout::panels &&
+        readout.shape.layout == Layout::rows) {
       const Index first = neurons.first;
-      const Neurons<T> block{first_.weights->panels(first), first_.bias.data() + first,
-                             readout.row(0) + first, first_.inputs, neurons.count};
-      return shared->shallow(x, block, start ? *start : 0, sums);
+      const Neurons<T> panels{hidden.weights->panels(first), hidden.bias.data() + first,
+                              readout.row(0) + first, hidden.inputs, neurons.count};
+      return shallow(x, panels, start ? *start : 0, sums);
     }
     for_each_tile(x.count, [&](Range tile) {
       const RowSpan<T> z = scratch.hidden.rows(tile.count, round_up(neurons.count, kLanes<T>));
-      affine(*first_.weights, first_.bias.data(), x.slice(tile), neurons, z, scratch.run_totals);
-      first_.activation.apply(z, neurons);
+      affine(*hidden.weights, hidden.bias.data(), x.slice(tile), neurons, z, scratch.run_totals);
+      hidden.activation.apply(z, neurons);
       for (Index first = 0; first < outputs.count; first += readout.shape.block) {
         readout.multiply(z, {first, std::min(readout.shape.block, outputs.count - first)}, neurons,
                          start ? start + first : nullptr, sums.slice(tile).from_column(first));
@@ -148,7 +172,9 @@ class Stage {
   const TypedLayer<T>& first_;
   const TypedLayer<T>* readout_;
   Range neurons_;
-  Index block_, blocks_, tile_rows_;
+  std::vector<Branch<T>> branches_;
+  std::vector<Block> blocks_;
+  Index sums_stride_ = 0, tile_rows_;
   bool in_registers_;
 };
 
@@ -162,9 +188,11 @@ class Forward final : public Evaluator {
         layers_(layers),
         spread_nan_(always_spread_nan) {
     for (std::size_t i = 0; i < layers.size(); ++i) {
-      const auto& first = *layers[i];
-      const bool fuse = i + 1 < layers.size() && Stage<T>::should_fuse(first, *layers[i + 1]);
-      stages_.emplace_back(first, fuse ? layers[++i].get() : nullptr);
+      const bool fuse = i + 1 < layers.size() && Stage<T>::should_fuse(*layers[i], *layers[i + 1]);
+      if (!(fuse && Stage<T>::should_split(*layers[i], *layers[i + 1]))) sort_neurons(i);
+      if (fuse) sort_neurons(i + 1);
+      stages_.emplace_back(layers_[i], fuse ? layers_[i + 1].get() : nullptr);
+      i += fuse;
     }
     Index weights = 0;
     for (const auto& layer : layers) {
@@ -206,6 +234,12 @@ class Forward final : public Evaluator {
   }
 
  private:
+  void sort_neurons(std::size_t i) {
+    if (i + 1 < layers_.size() && should_regroup(*layers_[i], *layers_[i + 1])) {
+      sort_by_activation(layers_[i], layers_[i + 1]);
+    }
+  }
+
   // Threads either take a chunk of points each, or share the neurons of one chunk. Sharing reads
   // the weights less often and balances better, but stops at a barrier after every stage.
   bool better_to_share_chunks(Index n, int threads) const {
@@ -219,7 +253,7 @@ class Forward final : public Evaluator {
   }
 
   RowSpan<const T> load(const MatrixView& points, Range rows, Buffer<T>& memory) const {
-    const bool reads_past_end = layers_[0]->shape.layout == Layout::rows && inputs % kLanes<T> != 0;
+    const bool reads_past_end = stages_[0].reads_whole_vectors() && inputs % kLanes<T> != 0;
     if (points.dtype == kDtypeOf<T> && (points.col_stride == 1 || inputs == 1) && !reads_past_end) {
       return RowSpan<const T>{static_cast<const T*>(points.data), points.row_stride, 0}.slice(rows);
     }

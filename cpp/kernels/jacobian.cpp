@@ -21,14 +21,8 @@ std::shared_ptr<Evaluator> shallow_jacobian(const TypedLayer<T>& hidden,
       for (Index k = 0; k < d; ++k) *product++ = v.data()[o * width + j] * w.data()[j * d + k];
     }
   }
-  const Layers<T> layers{
-      std::make_shared<TypedLayer<T>>(hidden.weights,
-                                      MatrixView::row_major(hidden.bias.data(), 1, width),
-                                      hidden.names, &Activation<T>::slope),
-      std::make_shared<TypedLayer<T>>(
-          make_weights<T>(MatrixView::row_major(products.data(), width, m * d).transposed()),
-          MatrixView::row_major(products.data(), 1, 0), readout.names)};
-  return make_forward(layers, true);
+  return derivative_network<T>(hidden, &Activation<T>::slope,
+                               MatrixView::row_major(products.data(), width, m * d).transposed());
 }
 
 // The chain rule. Unit vectors are pushed forward from the inputs or pulled back from the outputs,
@@ -82,12 +76,8 @@ class ChainRule final : public Evaluator {
  private:
   static RowSpan<T> product(const WeightMatrix<T>& weights, const T* bias, RowSpan<const T> x,
                             Buffer<T>& memory, Totals<T>& totals) {
-    const auto& shape = weights.shape;
-    const RowSpan<T> z = memory.rows(x.count, shape.stride);
-    for (Index first = 0; first < shape.outputs; first += shape.block) {
-      const Range block{first, std::min(shape.block, shape.outputs - first)};
-      affine(weights, bias, x, block, z.from_column(first), totals);
-    }
+    const RowSpan<T> z = memory.rows(x.count, weights.shape.stride);
+    affine(weights, bias, x, z, totals);
     return z;
   }
 
@@ -201,9 +191,7 @@ std::shared_ptr<Evaluator> make_jacobian(const Layers<T>& layers) {
   const auto &first = *layers.front(), &last = *layers.back();
   // The shallow form stores inputs x outputs weights a neuron, so it is kept to a few times the
   // size of the network.
-  if (layers.size() == 2 && last.activation.is_identity() && !first.activation.is_softmax() &&
-      !first.sparse_weight() && !last.sparse_weight() &&
-      first.inputs * last.outputs <= 4 * (first.inputs + last.outputs)) {
+  if (is_shallow(layers) && first.inputs * last.outputs <= 4 * (first.inputs + last.outputs)) {
     return shallow_jacobian(first, last);
   }
   return std::make_shared<ChainRule<T>>(layers);

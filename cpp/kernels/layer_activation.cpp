@@ -29,6 +29,13 @@ void map_scattered(typename Activation<T>::Map map, RowSpan<const T> z, T* to,
       const Index rows = std::min(together, z.count - row), count = rows * std::ssize(some);
       const auto for_each_place = [&](auto&& body) {
         T* slot = gathered;
+        // The longer loop goes inside.
+        if (std::ssize(some) > rows) {
+          for (Index r = row; r < row + rows; ++r) {
+            for (const Index neuron : some) body(r * z.stride + neuron - first_neuron, *slot++);
+          }
+          return;
+        }
         for (const Index neuron : some) {
           const Index top = row * z.stride + neuron - first_neuron;
           for (Index r = 0; r < rows; ++r) body(top + r * z.stride, *slot++);
@@ -76,18 +83,6 @@ bool LayerActivation<T>::is_piecewise_linear() const {
 }
 
 template <class T>
-const Activation<T>* LayerActivation<T>::shared_by(Range neurons) const {
-  if (!is_mixed()) return &groups_.front().function;
-  for (const Group& group : groups_) {
-    const auto runs = runs_from(group.runs, neurons.first);
-    if (!runs.empty() && runs[0].first <= neurons.first && end_of(neurons) <= end_of(runs[0])) {
-      return &group.function;
-    }
-  }
-  return nullptr;
-}
-
-template <class T>
 void LayerActivation<T>::apply(RowSpan<T> z, Range neurons) const {
   if (is_mixed()) return map(&Activation<T>::value, z, z.data, neurons);
   if (!is_identity_) groups_.front().function.apply(z, neurons.count);
@@ -119,11 +114,22 @@ void LayerActivation<T>::map(Formula formula, RowSpan<const T> z, T* to, Range n
 }
 
 template <class T>
+void LayerActivation<T>::apply_with_derivatives(RowSpan<T> z, Index width, T* slopes,
+                                                T* curvatures) const {
+  if (!is_mixed())
+    return groups_.front().function.jet(z.data, slopes, curvatures, z.count * z.stride);
+  map(&Activation<T>::slope, z, slopes, {0, width});
+  map(&Activation<T>::curvature, z, curvatures, {0, width});
+  apply(z, {0, width});
+}
+
+template <class T>
 LayerActivation<T> LayerActivation<T>::with_values(Formula formula) const {
   LayerActivation result = *this;
   result.is_identity_ = false;
   for (Group& group : result.groups_) {
-    group.function = {"derivative", group.function.*formula, nullptr, nullptr, nullptr, false};
+    group.function = {"derivative", group.function.*formula, nullptr, nullptr, nullptr, nullptr,
+                      false};
   }
   return result;
 }

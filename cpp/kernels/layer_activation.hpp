@@ -25,8 +25,10 @@ class LayerActivation {
   bool is_softmax() const { return groups_.front().function.is_softmax(); }
   bool is_mixed() const { return groups_.size() > 1; }
   bool is_piecewise_linear() const;
-  // The activation that all these neurons have, or null. They start on a whole vector.
-  const Activation<T>* shared_by(Range neurons) const;
+  // Null unless all the neurons share one.
+  typename Activation<T>::Shallow shallow() const {
+    return is_mixed() ? nullptr : groups_.front().function.shallow;
+  }
 
   // In both, column 0 holds the first of `neurons`, which starts a whole vector.
   // Replaces arguments by activations. Softmax needs all the neurons.
@@ -34,6 +36,9 @@ class LayerActivation {
   // Writes a formula of `z` to `to`, which has the same stride and may be the same. Not for
   // softmax.
   void map(Formula formula, RowSpan<const T> z, T* to, Range neurons) const;
+
+  // Applies it to whole rows, and writes the derivatives with the same stride. Not for softmax.
+  void apply_with_derivatives(RowSpan<T> z, Index width, T* slopes, T* curvatures) const;
 
   // The activation whose values are this formula. It has no derivatives of its own.
   LayerActivation with_values(Formula formula) const;

@@ -19,6 +19,7 @@ class LayeredNetwork final : public Network {
     forward_->evaluate(points, out);
   }
   std::shared_ptr<Evaluator> jacobian() const override { return make_jacobian(layers_); }
+  std::shared_ptr<Evaluator> hessian() const override { return make_hessian(layers_); }
 
  private:
   Layers<T> layers_;

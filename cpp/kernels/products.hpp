@@ -16,6 +16,13 @@ struct Strided {
   static Strided transpose_of(RowSpan<const T> rows) { return {rows.data, 1, rows.stride}; }
 };
 
+// An odd number of cache lines, so that the rows of a matrix fall in different cache sets.
+template <class T>
+Index spread_stride(Index width) {
+  constexpr Index line = kCacheLine / sizeof(T);
+  return (ceil_div(width, line) | 1) * line;
+}
+
 enum class Update { set, add, subtract };
 
 // Sets c to a b, or adds or subtracts that. `a` is (c.count, b.count). The first `cols` columns

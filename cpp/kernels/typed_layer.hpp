@@ -6,8 +6,14 @@
 #include "kernels/layer_activation.hpp"
 #include "kernels/layers.hpp"
 #include "kernels/weights.hpp"
+#include "runtime/parallel.hpp"
 
 namespace widenet {
+
+// The most that one thread's intermediate results may take, unless one point needs more.
+inline constexpr Index kScratchBytes = 8 << 20;
+// The longest that one task may run, which bounds the wait after Ctrl-C.
+inline constexpr double kTaskNanoseconds = 5e7;
 
 // Running sums in double, which keep long float32 sums accurate.
 template <class T>
@@ -52,18 +58,32 @@ void affine(const WeightMatrix<T>& weights, const T* bias, RowSpan<const T> x, R
   totals.round_to(z);
 }
 
+// The same, for all the outputs.
+template <class T>
+void affine(const WeightMatrix<T>& weights, const T* bias, RowSpan<const T> x, RowSpan<T> z,
+            Totals<T>& totals) {
+  const auto& shape = weights.shape;
+  const bool is_long = shape.cost * static_cast<double>(x.count) > kTaskNanoseconds;
+  for (Index first = 0; first < shape.outputs; first += shape.block) {
+    if (is_long) poll_interrupt();
+    const Range block{first, std::min(shape.block, shape.outputs - first)};
+    affine(weights, bias, x, block, z.from_column(first), totals);
+  }
+}
+
 template <class T>
 class TypedLayer final : public Layer {
  public:
-  // A `bias` with no columns is zero. With a `formula`, the layer gives that derivative of its
+  // A `bias` with no columns is zero. With a `derivative`, the layer gives that in place of its
   // activations.
   TypedLayer(std::shared_ptr<const WeightMatrix<T>> matrix, const MatrixView& bias_row,
              const ActivationNames& activations,
-             typename LayerActivation<T>::Formula formula = nullptr)
+             typename LayerActivation<T>::Formula derivative = nullptr)
       : Layer(kDtypeOf<T>, matrix->shape.inputs, matrix->shape.outputs, activations),
         weights(std::move(matrix)),
         shape(weights->shape),
         bias(shape.stride),
+        formula(derivative),
         activation(formula ? LayerActivation<T>(names, outputs).with_values(formula)
                            : LayerActivation<T>(names, outputs)) {
     bias_row.copy({0, 1}, {0, bias_row.cols}, bias.data(), 0);
@@ -78,11 +98,25 @@ class TypedLayer final : public Layer {
   const std::shared_ptr<const WeightMatrix<T>> weights;
   const typename WeightMatrix<T>::Shape shape;
   const Buffer<T> bias;
+  const typename LayerActivation<T>::Formula formula;
   const LayerActivation<T> activation;
 };
 
 template <class T>
 using Layers = std::vector<std::shared_ptr<const TypedLayer<T>>>;
+
+template <class T>
+bool is_curved(const TypedLayer<T>& layer) {
+  return layer.outputs > 0 && !layer.activation.is_piecewise_linear();
+}
+
+// Whether these are one dense elementwise layer and a dense linear readout.
+template <class T>
+bool is_shallow(const Layers<T>& layers) {
+  const auto &first = *layers.front(), &last = *layers.back();
+  return layers.size() == 2 && last.activation.is_identity() && !first.activation.is_softmax() &&
+         !first.sparse_weight() && !last.sparse_weight();
+}
 
 // Sets each row of `out` to NaN where the same row of `x` has a NaN.
 template <class T>
@@ -94,14 +128,27 @@ void spread_nan(RowSpan<const T> x, Index inputs, RowSpan<T> out, Index outputs)
   }
 }
 
-// The most that one thread's intermediate results may take, unless one point needs more.
-inline constexpr Index kScratchBytes = 8 << 20;
-// The longest that one task may run, which bounds the wait after Ctrl-C.
-inline constexpr double kTaskNanoseconds = 5e7;
-
 template <class T>
 std::shared_ptr<Evaluator> make_forward(const Layers<T>& layers, bool always_spread_nan = false);
 template <class T>
 std::shared_ptr<Evaluator> make_jacobian(const Layers<T>& layers);
+template <class T>
+std::shared_ptr<Evaluator> make_hessian(const Layers<T>& layers);
+// The Hessian by the chain rule. It needs a curved layer, and a neuron in the first.
+template <class T>
+std::shared_ptr<Evaluator> make_second_order(const Layers<T>& layers);
+
+// The forward pass of readout f(W x + b), where f is a derivative of the layer's activation.
+template <class T>
+std::shared_ptr<Evaluator> derivative_network(const TypedLayer<T>& hidden,
+                                              typename LayerActivation<T>::Formula derivative,
+                                              const MatrixView& readout) {
+  const MatrixView bias = MatrixView::row_major(hidden.bias.data(), 1, hidden.outputs);
+  const MatrixView no_bias = MatrixView::row_major(hidden.bias.data(), 1, 0);
+  return make_forward<T>(
+      {std::make_shared<TypedLayer<T>>(hidden.weights, bias, hidden.names, derivative),
+       std::make_shared<TypedLayer<T>>(make_weights<T>(readout), no_bias, "identity")},
+      true);
+}
 
 }  // namespace widenet

@@ -115,6 +115,8 @@ class Network : public Evaluator {
   // An evaluator of the (outputs, inputs) derivatives at each point, flattened row by row.
   // It borrows from this network, which must outlive it.
   virtual std::shared_ptr<Evaluator> jacobian() const = 0;
+  // Likewise for the (outputs, inputs, inputs) second derivatives, which are exactly symmetric.
+  virtual std::shared_ptr<Evaluator> hessian() const = 0;
 };
 
 }  // namespace widenet

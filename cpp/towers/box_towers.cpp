@@ -15,8 +15,9 @@ class BoxTowers {
 
  public:
   using Scalar = T;
+  static constexpr bool kCurved = true;
   struct Scratch {
-    std::vector<double> point, sums, slopes;
+    std::vector<double> point, sums, slopes, curvatures;
   };
 
   BoxTowers(const MatrixView& lower, const MatrixView& upper, const MatrixView& heights,
@@ -39,11 +40,12 @@ class BoxTowers {
 
   double cost() const { return 30 * static_cast<double>(d_); }
 
-  template <bool Jacobian>
+  template <int Order>
   void run(RowSpan<const double> x, T* out, Scratch& scratch) const {
-    const Index width = outputs_ * (Jacobian ? d_ : 1);
+    const Index width = outputs_ * derivatives<Order>(d_);
     scratch.point.resize(d_);
     scratch.slopes.resize(d_);
+    scratch.curvatures.resize(d_);
     Index visited = 0;
     for (Index p = 0; p < x.count; ++p) {
       for (Index i = 0; i < d_; ++i) scratch.point[i] = x[i][p];
@@ -59,7 +61,7 @@ class BoxTowers {
           }
         } else {
           const Range leaf = members(node - leaves_, leaves_);
-          for (Index i = leaf.first; i < leaf.first + leaf.count; ++i) add<Jacobian>(i, scratch);
+          for (Index i = leaf.first; i < leaf.first + leaf.count; ++i) add<Order>(i, scratch);
         }
         // Boxes may overlap without limit, so one point can take long.
         if (++visited % 65536 == 0) poll_interrupt();
@@ -130,7 +132,7 @@ class BoxTowers {
     return near;
   }
 
-  template <bool Jacobian>
+  template <int Order>
   void add(Index index, Scratch& scratch) const {
     const double* box = &boxes_[index * 2 * d_];
     double shortfall = 0;
@@ -142,17 +144,25 @@ class BoxTowers {
       if (!(z > -kSaturation)) return;
       const double missing = z < kSaturation ? sigmoid(-z) : 0;
       shortfall += missing;
-      if (Jacobian) {
+      if (Order > 0) {
         scratch.slopes[i] = (above < below ? 1 : -1) * steepness_[i] * missing * sigmoid(z);
+        scratch.curvatures[i] = std::abs(scratch.slopes[i]) * (2 * missing - 1) * steepness_[i];
       }
     }
     const double z = kGateSteepness * (0.5 - shortfall);
     const double gate = shortfall > 0 ? sigmoid(z) : 1;
     for (Index o = 0; o < outputs_; ++o) {
       const double term = heights_[index * outputs_ + o] * gate;
-      if constexpr (Jacobian) {
+      if constexpr (Order == 1) {
         for (Index i = 0; i < d_; ++i) {
           scratch.sums[o * d_ + i] += term * kGateSteepness * sigmoid(-z) * scratch.slopes[i];
+        }
+      } else if constexpr (Order == 2) {
+        const double first = term * kGateSteepness * sigmoid(-z), second = first * gate_bend(z);
+        for (Index i = 0; i < d_; ++i) {
+          double* const row = &scratch.sums[(o * d_ + i) * d_];
+          for (Index k = 0; k < d_; ++k) row[k] += second * (scratch.slopes[i] * scratch.slopes[k]);
+          row[i] += first * scratch.curvatures[i];
         }
       } else {
         scratch.sums[o] += term;

@@ -12,6 +12,7 @@ template <class T>
 class Hats {
  public:
   using Scalar = T;
+  static constexpr bool kCurved = false;
   struct Scratch {
     Buffer<double> heights, corners, slopes;
   };
@@ -21,9 +22,9 @@ class Hats {
 
   double cost() const { return static_cast<double>((grid_.dimension() + 1) * outputs_); }
 
-  template <bool Jacobian>
+  template <int Order>
   void run(RowSpan<const double> x, T* out, Scratch& scratch) const {
-    unrolled_if_small(grid_.dimension(), [&](auto d) { run_in<Jacobian>(d, x, out, scratch); });
+    unrolled_if_small(grid_.dimension(), [&](auto d) { run_in<Order == 1>(d, x, out, scratch); });
   }
 
  private:

@@ -18,13 +18,15 @@ class Towers {
     Index axis;
     double shortfall;  // 1 - S, for the plane's sigmoid S.
     double slope;      // dS/dx.
+    double curvature;
   };
 
  public:
   using Scalar = T;
+  static constexpr bool kCurved = true;
   struct Scratch {
     std::vector<Plane> planes;
-    std::vector<double> differences, gates;
+    std::vector<double> differences, gates, bends;
   };
 
   Towers(const Grid& grid, const void* values, Index outputs)
@@ -32,7 +34,7 @@ class Towers {
 
   double cost() const { return 0.5 * static_cast<double>(grid_.dimension() + outputs_); }
 
-  template <bool Jacobian>
+  template <int Order>
   void run(RowSpan<const double> x, T* out, Scratch& scratch) const {
     // `clearance` is the smallest argument, in size, of any sigmoid.
     alignas(kCacheLine) double cells[kBatch], clearance[kBatch];
@@ -50,8 +52,8 @@ class Towers {
       least = min(least, clear);
       prefetch_group(values_, outputs_, cells + p);
     }
-    const Index width = outputs_ * (Jacobian ? grid_.dimension() : 1);
-    if (Jacobian) {
+    const Index width = outputs_ * derivatives<Order>(grid_.dimension());
+    if (Order > 0) {
       std::fill_n(out, x.count * width, T{0});
     } else if (outputs_ == 1) {
       for (Index p = 0; p < x.count; ++p) out[p] = values_[sample_number(cells[p])];
@@ -65,7 +67,7 @@ class Towers {
       if (!any(Doubles::load(clearance + group) < kSaturation)) continue;
       for (Index p = group; p < std::min(group + kGroup, x.count); ++p) {
         if (clearance[p] >= kSaturation) continue;
-        blend<Jacobian>(x.from_column(p), sample_number(cells[p]), out + p * width, scratch);
+        blend<Order>(x.from_column(p), sample_number(cells[p]), out + p * width, scratch);
       }
     }
   }
@@ -78,9 +80,9 @@ class Towers {
   }
 
   // `cell` is below every switching plane. Subsets of those planes are bit masks.
-  template <bool Jacobian>
+  template <int Order>
   void blend(RowSpan<const double> x, Index cell, T* out, Scratch& scratch) const {
-    auto& [planes, differences, gates] = scratch;
+    auto& [planes, differences, gates, bends] = scratch;
     const Index d = grid_.dimension();
     planes.clear();
     for (Index i = 0; i < d; ++i) {
@@ -89,21 +91,24 @@ class Towers {
       const double z = simd::pfirst(nearest_plane(axis, *x[i]).second.part[0]);
       if (std::abs(z) >= kSaturation) continue;
       const double shortfall = sigmoid(-z);
-      planes.push_back({i, shortfall, Jacobian ? axis.steepness * shortfall * sigmoid(z) : 0});
+      const double slope = Order > 0 ? axis.steepness * shortfall * sigmoid(z) : 0;
+      planes.push_back({i, shortfall, slope, slope * (2 * shortfall - 1) * axis.steepness});
     }
     const std::size_t subsets = std::size_t{1} << planes.size();
     if (subsets > 1024) poll_interrupt();
     differences.resize(subsets);
     gates.resize(subsets);
+    bends.resize(Order == 2 ? subsets : 0);
 
-    // Each unit's output, or its derivative by the sum of its sigmoids. With one input the
-    // sigmoid is the unit itself.
+    // Each unit's output, or its derivative by the sum of its sigmoids, with the second
+    // in `bends`. With one input the sigmoid is the unit itself.
     for (std::size_t subset = 1; subset < subsets; ++subset) {
       double shortfall = 0;
       for_each_plane(subset, planes, [&](const Plane& plane) { shortfall += plane.shortfall; });
       const double z = kGateSteepness * (0.5 - shortfall);
-      if (Jacobian) {
+      if (Order > 0) {
         gates[subset] = d == 1 ? 1 : kGateSteepness * sigmoid(z) * sigmoid(-z);
+        if (Order == 2) bends[subset] = d == 1 ? 0 : gates[subset] * gate_bend(z);
       } else {
         gates[subset] = d == 1 ? 1 - shortfall : z < -kGateSteepness / 2 ? 0 : sigmoid(z);
       }
@@ -124,13 +129,22 @@ class Towers {
       for (std::size_t subset = 1; subset < subsets; ++subset) {
         const double term = differences[subset] * gates[subset];
         change += term;
-        if constexpr (Jacobian) {
+        if constexpr (Order == 1) {
           for_each_plane(subset, planes, [&](const Plane& plane) {
             out[o * d + plane.axis] += static_cast<T>(term * plane.slope);
           });
+        } else if constexpr (Order == 2) {
+          const double bend = differences[subset] * bends[subset];
+          for_each_plane(subset, planes, [&](const Plane& a) {
+            for_each_plane(subset, planes, [&](const Plane& b) {
+              const double own = a.axis == b.axis ? term * a.curvature : 0;
+              out[(o * d + a.axis) * d + b.axis] +=
+                  static_cast<T>(bend * (a.slope * b.slope) + own);
+            });
+          });
         }
       }
-      if (!Jacobian) out[o] = static_cast<T>(differences[0] + change);
+      if (Order == 0) out[o] = static_cast<T>(differences[0] + change);
     }
   }
 

@@ -15,6 +15,7 @@ class Interpolant {
 
  public:
   using Scalar = T;
+  static constexpr bool kCurved = false;
   struct Scratch {};
 
   Interpolant(const MatrixView& knots, const MatrixView& values)
@@ -42,7 +43,7 @@ class Interpolant {
 
   double cost() const { return 4 + static_cast<double>(outputs_); }
 
-  template <bool Jacobian>
+  template <int Order>
   void run(RowSpan<const double> columns, T* out, Scratch&) const {
     const double* x = columns[0];
     const Index n = columns.count;
@@ -59,7 +60,7 @@ class Interpolant {
         const int advance = std::min(static_cast<int>(jump), last[p] - piece[p]);
         // At a knot, the slope is that of the piece before it, as in the literal network.
         const double knot = knots_[piece[p] + advance];
-        piece[p] += advance & -int{Jacobian ? knot < x[p] : knot <= x[p]};
+        piece[p] += advance & -int{Order == 1 ? knot < x[p] : knot <= x[p]};
       }
     }
     for (Index p = 0; p < n; ++p) {
@@ -68,7 +69,7 @@ class Interpolant {
       for (Index o = 0; o < outputs_; ++o) {
         const double slope = start[outputs_ + o];
         out[p * outputs_ + o] =
-            static_cast<T>(Jacobian ? (distance > 0 ? slope : 0) : start[o] + slope * distance);
+            static_cast<T>(Order == 1 ? (distance > 0 ? slope : 0) : start[o] + slope * distance);
       }
     }
   }

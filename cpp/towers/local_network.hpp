@@ -11,10 +11,15 @@
 #include "kernels/pack.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/parallel.hpp"
+#include "towers/grid.hpp"
 
 namespace widenet {
 
 inline double sigmoid(double z) { return 1 / (1 + scalar::exp(-z)); }
+
+// A tower's gate is sigmoid(z). This is its second derivative over its first, both by the sum of
+// its inputs.
+inline double gate_bend(double z) { return kGateSteepness * (sigmoid(-z) - sigmoid(z)); }
 
 // Clamps x, and sends NaN to `low`, so that the result is safe to use as an index.
 inline double clamp_index(double x, double low, double high) {
@@ -93,10 +98,17 @@ class Batch {
   Buffer<double> memory_;
 };
 
+// How many derivatives of this order an output has.
+template <int Order>
+constexpr Index derivatives(Index inputs) {
+  return Order == 0 ? 1 : Order == 1 ? inputs : inputs * inputs;
+}
+
 // `Form` has a Scalar type, a Scratch type for each thread, cost() in nanoseconds a point, and
-//   template <bool Jacobian> void run(RowSpan<const double> columns, Scalar* out, Scratch&) const
-// where columns[i] holds coordinate i of columns.count points, with no NaN.
-template <class Form, bool Jacobian>
+//   template <int Order> void run(RowSpan<const double> columns, Scalar* out, Scratch&) const
+// where columns[i] holds coordinate i of columns.count points, with no NaN. It writes the
+// derivatives of that order. Unless the form is kCurved, the second are zero and are not asked for.
+template <class Form, int Order>
 bool evaluate_locally(const Form& form, const MatrixView& points, const Box* box, void* out,
                       Index outputs) {
   using T = typename Form::Scalar;
@@ -104,7 +116,7 @@ bool evaluate_locally(const Form& form, const MatrixView& points, const Box* box
     Batch batch;
     typename Form::Scratch own;
   };
-  const double cost = form.cost() * static_cast<double>(Jacobian ? points.cols : 1);
+  const double cost = form.cost() * static_cast<double>(derivatives<Order>(points.cols));
   const int threads = threads_for(cost * static_cast<double>(points.rows));
   const Index task_size = (static_cast<Index>(5e4 / cost) / kBatch + 1) * kBatch;
   std::vector<Scratch> scratch(threads);
@@ -120,7 +132,11 @@ bool evaluate_locally(const Form& form, const MatrixView& points, const Box* box
         for (Index i = 0; i < x.count * x.stride; ++i) x.data[i] = static_cast<T>(x.data[i]);
       }
       const RowSpan<T> results = RowSpan<T>{static_cast<T*>(out), outputs, 0}.slice(rows);
-      form.template run<Jacobian>({x.data, x.stride, rows.count}, results.data, own);
+      if constexpr (Order < 2 || Form::kCurved) {
+        form.template run<Order>({x.data, x.stride, rows.count}, results.data, own);
+      } else {
+        std::fill_n(results.data, rows.count * outputs, T{0});
+      }
       for (Index p = 0; batch.missing.any() && p < rows.count; ++p) {
         if (batch.missing[p]) std::fill_n(results[p], outputs, std::numeric_limits<T>::quiet_NaN());
       }
@@ -131,12 +147,14 @@ bool evaluate_locally(const Form& form, const MatrixView& points, const Box* box
 
 template <class Form>
 class LocalNetwork final : public Network {
-  struct Jacobian final : Evaluator {
-    explicit Jacobian(const LocalNetwork& network)
-        : Evaluator(network.dtype, network.inputs, network.outputs * network.inputs),
+  template <int Order>
+  struct Derivatives final : Evaluator {
+    explicit Derivatives(const LocalNetwork& network)
+        : Evaluator(network.dtype, network.inputs,
+                    network.outputs * derivatives<Order>(network.inputs)),
           form(network.form_) {}
     void evaluate(const MatrixView& points, void* out) const override {
-      evaluate_locally<Form, true>(form, points, nullptr, out, outputs);
+      evaluate_locally<Form, Order>(form, points, nullptr, out, outputs);
     }
     const Form& form;
   };
@@ -147,12 +165,17 @@ class LocalNetwork final : public Network {
         form_(std::move(form)) {}
 
   void evaluate(const MatrixView& points, void* out) const override {
-    evaluate_locally<Form, false>(form_, points, nullptr, out, outputs);
+    evaluate_locally<Form, 0>(form_, points, nullptr, out, outputs);
   }
   bool evaluate_inside(const MatrixView& points, const Box& box, void* out) const override {
-    return evaluate_locally<Form, false>(form_, points, &box, out, outputs);
+    return evaluate_locally<Form, 0>(form_, points, &box, out, outputs);
   }
-  std::shared_ptr<Evaluator> jacobian() const override { return std::make_shared<Jacobian>(*this); }
+  std::shared_ptr<Evaluator> jacobian() const override {
+    return std::make_shared<Derivatives<1>>(*this);
+  }
+  std::shared_ptr<Evaluator> hessian() const override {
+    return std::make_shared<Derivatives<2>>(*this);
+  }
 
  private:
   Form form_;

@@ -25,6 +25,7 @@ CALLS = [
     (NET, {"X": X, "out": np.empty(9)}),
     (MODEL, {"X": X, "out": np.empty(9)}),
     (NET.jacobian, {"X": X}),
+    (NET.hessian, {"X": X}),
     (NET.astype, {"dtype": np.float32}),
     (
         wn.approximate,

@@ -40,6 +40,8 @@ def test_failed_allocation():
         lambda: net(np.broadcast_to(0.0, (2**30, 2))),
         lambda: wide.jacobian(X),
         lambda: deep.jacobian(X),
+        lambda: wide.hessian(X),
+        lambda: deep.hessian(X),
         lambda: wn.train(wide, X, X[:, 0], epochs=1),
         lambda: wn.output_range(wide, box),
         lambda: wn.certify(wide, np.hypot, box, 1e9),
@@ -56,7 +58,7 @@ def test_failed_allocation():
             print("refused")
     print(np.array_equal(results(), expected))
     """
-    assert run_python(PREAMBLE + code).split() == ["refused"] * 9 + ["True"]
+    assert run_python(PREAMBLE + code).split() == ["refused"] * 11 + ["True"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses timer signals and fork")

@@ -18,7 +18,7 @@ from tests.oracles.exact import (
     random_formula,
     traced_inclusion,
 )
-from tests.oracles.reference import ACTIVATIONS, DTYPES, around_planes
+from tests.oracles.reference import ACTIVATIONS, DTYPES, around_planes, random_network
 from widenet.core.inclusions import inclusion_of
 
 SIZES = [5e-324, 1e-310, 1e-200, 1e-17, 0.3, 0.5, 0.7517915246935645, 1, 1.278464542761074]
@@ -139,6 +139,26 @@ def test_random_mixed_networks():
         box, order = small_box(rng, inputs), int(rng.integers(7))
         defined.append(check_models(inclusion_of(network), oracles, box, order, rng))
     assert 200 < sum(defined) < 290
+
+
+def behind_log_axes(rng, inputs, dtype=np.float64):
+    """Some inputs in any order, each through its own function, and then a wider layer."""
+    chosen = np.eye(inputs)[rng.permutation(inputs)[: rng.integers(1, inputs + 1)]]
+    names = rng.choice(["log", "log", "identity", "sin", "relu2"], len(chosen))
+    rest = random_network((len(chosen), 6, 2), "tanh", dtype, ["exp", "identity"], rng.integers(99))
+    return wn.Network([wn.Dense(chosen, 0, names, dtype=dtype), *rest.layers])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_networks_behind_log_axes(dtype):
+    rng = np.random.default_rng(0)
+    for _ in range(120):
+        inputs = int(rng.integers(1, 4))
+        network = behind_log_axes(rng, inputs, dtype)
+        low = rng.uniform(0.1, 3, inputs)
+        box = list(zip(low, low * (1 + 10 ** rng.uniform(-3, 0.5, inputs)), strict=True))
+        oracles = [lambda point, network=network: exact_network(network, point), computed(network)]
+        assert check_models(inclusion_of(network), oracles, box, int(rng.integers(9)), rng)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

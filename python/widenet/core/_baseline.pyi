@@ -31,6 +31,7 @@ class Evaluator:
 
 class Network(Evaluator):
     def jacobian(self) -> Evaluator: ...
+    def hessian(self) -> Evaluator: ...
 
 class Layer:
     @property
@@ -111,7 +112,7 @@ def descent(
 
 class Trainer:
     def __init__(
-        self, sizes: Sequence[int], activations: Sequence[str], dtype: np.dtype[Any], /
+        self, sizes: Sequence[int], activations: Sequence[ActivationNames], dtype: np.dtype[Any], /
     ) -> None: ...
     def set_parameters(self, parameters: _Array, /) -> None: ...
     def parameters(self) -> _Array: ...

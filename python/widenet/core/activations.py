@@ -37,6 +37,7 @@ class Traits(NamedTuple):
         epsilons: the error of widenet's kernel, in epsilons times the larger of 1 and the value.
         slope: bounds its slope on an interval, given a bound on its size there.
         turning_value: its largest size where it turns, and so may be larger than at either end.
+        needs_positive: it is undefined at zero and below.
         not_universal: why one hidden layer of it cannot approximate every continuous function.
     """
 
@@ -52,6 +53,7 @@ class Traits(NamedTuple):
     epsilons: float = 2
     slope: Callable[[Any], Any] = lambda size: 1.13
     turning_value: float = 0
+    needs_positive: bool = False
     not_universal: str = ""
 
 
@@ -182,6 +184,7 @@ TRAITS = {
         [("Log", Z)],
         epsilons=1,
         slope=np.exp,
+        needs_positive=True,
         not_universal=f"is undefined at zero and below. {_INSTEAD}",
     ),
     "square": Traits(

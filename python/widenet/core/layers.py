@@ -91,7 +91,7 @@ class Dense:
         offsets = np.broadcast_to(finite_array(offsets, "bias", dtype), (1, outputs))
 
         self._describe((outputs, inputs), activation, dtype)
-        names = _native_names(activation, outputs)
+        names = native_names(activation, outputs)
         if is_sparse(weight):
             rows = weight.tocsr()
             values = finite_array(rows.data, "weight.data", dtype)
@@ -181,7 +181,8 @@ class Dense:
         return f"Dense({inputs:,} -> {outputs:,}, {describe(self._activation)}, {self._dtype})"
 
 
-def _native_names(activation: Activation, width: int) -> native.ActivationNames:
+def native_names(activation: Activation, width: int) -> native.ActivationNames:
+    """Return a layer's activation as the core takes it."""
     groups = neuron_groups(activation)
     choices = np.zeros(width if len(groups) > 1 else 0, np.uint8)
     for choice, neurons in enumerate(groups.values()):

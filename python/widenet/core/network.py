@@ -54,7 +54,7 @@ class Network:
     def _assemble(self, layers: tuple[Dense, ...], evaluator: native.Network, scalar: bool) -> None:
         self._layers = layers
         self._evaluator = evaluator
-        self._jacobian: native.Evaluator | None = None
+        self._derivative_evaluators: dict[int, native.Evaluator] = {}
         self._n_inputs = layers[0].shape[1]
         self._dtype = layers[0].dtype
         self._output_shape = () if scalar else layers[-1].shape[:1]
@@ -155,11 +155,22 @@ class Network:
             return self._lazily(self.jacobian, X, self._n_inputs)
         return self._derivatives(*self._points(X))
 
-    def _derivatives(self, points: Array, batch: tuple[int, ...]) -> Array:
-        if self._jacobian is None:
-            self._jacobian = self._evaluator.jacobian()
-        result = np.empty((*batch, *self._output_shape, self._n_inputs), self._dtype)
-        self._jacobian.evaluate(points, result)
+    def hessian(self, X: ArrayLike) -> Array:
+        """Return the second derivatives: (..., d, d) if scalar, and otherwise (..., m, d, d).
+
+        Each matrix is exactly symmetric. A kink adds nothing to it.
+        """
+        if is_dask(X):
+            return self._lazily(self.hessian, X, self._n_inputs, self._n_inputs)
+        return self._derivatives(*self._points(X), order=2)
+
+    def _derivatives(self, points: Array, batch: tuple[int, ...], order: int = 1) -> Array:
+        result = np.empty(batch + self._output_shape + (self._n_inputs,) * order, self._dtype)
+        evaluators = self._derivative_evaluators
+        if order not in evaluators:
+            make = self._evaluator.jacobian if order == 1 else self._evaluator.hessian
+            evaluators[order] = make()
+        evaluators[order].evaluate(points, result)
         return result
 
     @default_arithmetic

@@ -85,6 +85,17 @@ class RestrictedNetwork:
         self._check_inside(points)
         return self._network._derivatives(points, batch)
 
+    def hessian(self, X: ArrayLike, *, extrapolate: bool = False) -> Array:
+        """Return the second derivatives, as `Network.hessian` does. They carry no claim."""
+        network = self._network
+        if extrapolate:
+            return network.hessian(X)
+        if is_dask(X):
+            return network._lazily(self.hessian, X, network._n_inputs, network._n_inputs)
+        points, batch = network._points(X)
+        self._check_inside(points)
+        return network._derivatives(points, batch, order=2)
+
     def _check_inside(self, points: Array, way_out: str = _EXTRAPOLATE) -> None:
         if self._bounds is None:
             return
