@@ -5,8 +5,9 @@ import pytest
 from scipy import sparse
 
 import widenet as wn
-from tests.oracles.reference import ACTIVATIONS, DTYPES, differences, random_network
+from tests.oracles.reference import ACTIVATIONS, DTYPES, activate, differences, random_network
 from widenet.core.extension import native
+from widenet.core.layers import native_names
 
 
 def flat(network):
@@ -19,7 +20,7 @@ def numpy_loss(parameters, sizes, names, X, Y):
     parameters = parameters.ravel()
     for (d, m), name in zip(itertools.pairwise(sizes), names, strict=True):
         weight, bias, parameters = np.split(parameters, [m * d, m * d + m])
-        X = ACTIVATIONS[name](X @ weight.reshape(m, d).T + bias)
+        X = activate(name, X @ weight.reshape(m, d).T + bias)
     return np.mean((X - Y) ** 2)
 
 
@@ -27,7 +28,7 @@ def setting(sizes, activation, rows, dtype=np.float64, last="identity"):
     rng = np.random.default_rng(0)
     network = random_network(sizes, activation, last=last)
     names = [layer.activation for layer in network.layers]
-    trainer = native.Trainer(sizes, names, np.dtype(dtype))
+    trainer = native.Trainer(sizes, list(map(native_names, names, sizes[1:])), np.dtype(dtype))
     trainer.set_parameters(flat(network))
     X, Y = rng.normal(size=(rows, sizes[0])) / 2, rng.normal(size=(rows, sizes[-1]))
     return trainer, flat(network), X, Y, lambda p: numpy_loss(p, sizes, names, X, Y)
@@ -40,6 +41,7 @@ def setting(sizes, activation, rows, dtype=np.float64, last="identity"):
     + [
         ((1, 70, 1), "tanh", 700, "identity"),
         ((19, 3, 17, 17, 5), "silu", 131, "softmax"),
+        ((3, 40, 5, 3), ["tanh", "identity", "sin"], 20, ["exp", "identity"]),
         ((4, 2), "tanh", 1, "sigmoid"),
     ],
 )
@@ -135,3 +137,21 @@ def test_bad_arguments(options, message):
     X, y = table()
     with pytest.raises(ValueError, match=message):
         wn.train(**{"net": random_network((2, 3, 1)), "X": X, "y": y} | options)
+
+
+@pytest.mark.parametrize("method", ["adam", "lbfgs"])
+def test_log_axes_stay_and_outputs_of_any_scale_count_alike(method):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([10 ** rng.uniform(2, 6, 200), rng.uniform(-1, 1, 200)])
+    y = np.column_stack([1e-9 * X[:, 0] ** 0.2, 1e6 * np.sin(X[:, 1])])
+    logs = wn.Dense(np.eye(2), 0, ["log", "identity"])
+    hidden = wn.Dense(rng.normal(size=(6, 2)) * [0.1, 1], 0, ["tanh", "identity"] * 3)
+    start = wn.Network([logs, hidden, wn.Dense(np.zeros((2, 6)), [-18.5, 0], ["exp", "identity"])])
+    trained = wn.train(start, X, y, method=method, epochs=150)
+    assert trained.layers[0] is logs
+    assert ((trained(X) - y).std(axis=0) < 0.1 * y.std(axis=0)).all()
+    X[7, 0] = -1
+    with pytest.raises(ValueError, match="undefined at row 7"):
+        wn.train(start, X, y)
+    with pytest.raises(ValueError, match="last layer has 'log'"):
+        wn.train(wn.Network([logs]), X, y)

@@ -110,8 +110,8 @@ def test_the_algebra_keeps_sparsity_structure_and_dtype():
     ("call", "message"),
     [
         (lambda: blocks.compose(blocks.maximum(3), blocks.absolute()), "cannot feed"),
-        (lambda: blocks.add(blocks.step(), blocks.ramp()), "one elementwise activation"),
-        (lambda: blocks.stack(blocks.step(), blocks.linear([1])), "cannot pass a value"),
+        (lambda: blocks.add(random_network((1, 3, 1), "softmax"), blocks.ramp()), "softmax"),
+        (lambda: blocks.pad_depth(blocks.step(), 2, "step"), "cannot pass a value"),
         (lambda: blocks.stack(blocks.xor(), blocks.step()), "inputs"),
         (lambda: blocks.pad_depth(blocks.maximum(8), 2), "already has 3"),
         (lambda: blocks.half_space([0, 0]), "zero"),

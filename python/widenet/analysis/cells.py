@@ -69,6 +69,7 @@ def cells(
     parts.append(
         (np.eye(layers[-1].shape[0], dtype=object), np.zeros(layers[-1].shape[0], object), 1)
     )
+    is_relu = [np.broadcast_to(x.activation, x.shape[:1]) == "relu" for x in layers]
     starts, unit = [], 1
     for _, bias, scale in parts:  # What each layer's functions are before any input is added.
         starts.append(np.outer(bias * unit, np.array([0, 0, 1], object)))
@@ -80,16 +81,14 @@ def cells(
     count = 0
     while tasks:
         polygon, depth, functions, undecided, following = tasks.pop()
-        active, crossing = undecided, []
-        if layers[depth].activation == "relu":
-            active = []
-            for j in undecided:
-                a, b, c = functions[j]
-                heights = [a * x + b * y + c * w for (x, y, w), _ in polygon]
-                if min(heights) >= 0:
-                    active.append(j)
-                elif max(heights) > 0:
-                    crossing.append((j, heights))
+        active, crossing = [], []
+        for j in undecided:
+            a, b, c = functions[j]
+            heights = [a * x + b * y + c * w for (x, y, w), _ in polygon]
+            if min(heights) >= 0 or not is_relu[depth][j]:
+                active.append(j)
+            elif max(heights) > 0:
+                crossing.append((j, heights))
         weight = parts[depth + 1][0]
         if active:
             following = following + weight[:, active] @ functions[active]

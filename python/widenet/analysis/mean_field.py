@@ -21,7 +21,7 @@ from ..core.network import Network
 _EDGES = np.linspace(-9, 9, 13)
 _BENDS = np.array([0, *(sign * 2.0**k for k in range(6) for sign in (1, -1))])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
-_LONGEST, _STEP = 1e12, 1e-4
+_LONGEST = 1e12
 # These scale with their argument, so their length map is a straight line.
 _HOMOGENEOUS = [name for name, f in TRAITS.items() if f.homogeneous and f.piecewise_linear]
 
@@ -32,13 +32,15 @@ def neuron(activation: str) -> tuple[_Function, _Function, _Function]:
     """Return the activation and its first two derivatives, for arrays of any shape."""
     if check_activation(activation) in ("softmax", "step"):
         raise ValueError(f"{activation!r} has no useful derivative of its own")
+    if TRAITS[activation].needs_positive:
+        raise ValueError(f"{activation!r} is undefined below zero, where a random argument may be")
     network = Network([Dense([[1]], 0, activation)], scalar=True)
 
     def slope(z: Array) -> Array:
         return network.jacobian(z[..., None])[..., 0]
 
-    def bend(z: Array) -> Any:
-        return (slope(z + _STEP) - slope(z - _STEP)) / (2 * _STEP)
+    def bend(z: Array) -> Array:
+        return network.hessian(z[..., None])[..., 0, 0]
 
     return lambda z: network(z[..., None]), slope, bend
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..blocks import compose, linear
+from ..core.activations import neuron_groups
 from ..core.arguments import Array, positive_integer
 from ..core.environment import default_arithmetic
 from ..core.limits import limits
@@ -22,9 +23,8 @@ _MOST_DIGITS = 1_000_000
 def _regions(net: Any, domain: Any) -> list[list[Polygon]]:
     network, box = as_network(net), as_box(domain)
     check_inputs(box, network.n_inputs)
-    if len(box) > 2 or any(
-        layer.activation not in ("relu", "identity") for layer in network.layers
-    ):
+    names = {name for layer in network.layers for name in neuron_groups(layer.activation)}
+    if len(box) > 2 or names - {"relu", "identity"}:
         raise ValueError(f"regions need a ReLU network with 1 or 2 inputs, not {network}")
     by_map = defaultdict(list)
     for polygon, key in cells(network.layers, [*box, (0.0, 1.0)][:2]):

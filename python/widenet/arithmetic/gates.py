@@ -12,7 +12,9 @@ from ..core.network import Network, shallow
 
 # The elementwise activations that have a second derivative to multiply with.
 SMOOTH = tuple(
-    name for name, traits in TRAITS.items() if traits.spellings and not traits.piecewise_linear
+    name
+    for name, traits in TRAITS.items()
+    if traits.spellings and not (traits.piecewise_linear or traits.needs_positive)
 )
 # Each tooth uses one bit of its input, so more than this gains nothing in float64.
 MOST_TEETH = 25

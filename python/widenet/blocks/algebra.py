@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.activations import TRAITS
+from ..core.activations import TRAITS, Activation
 from ..core.arguments import FLOAT64, finite_array, positive_integer
 from ..core.columns import Label
 from ..core.environment import default_arithmetic
@@ -136,7 +136,7 @@ def add(*nets: Any) -> Network:
 def stack(*nets: Any) -> Network:
     """Return one network with all the outputs of some that have the same inputs.
 
-    Layers at the same depth must share an activation. Shallower networks are padded.
+    Their activations may differ, but none may be softmax. Shallower networks are padded.
     """
     networks = _networks(nets)
     if len({network.n_inputs for network in networks}) > 1:
@@ -183,20 +183,19 @@ def side_by_side(*nets: Any) -> Network:
 def _in_parallel(networks: list[Network], first_join: str) -> Network:
     dtype = np.result_type(*{network.dtype for network in networks})
     chains = [_with_readout(network) for network in networks]
-    names = [layer.activation for layer in max(chains, key=len)]
-    for index, chain in enumerate(chains):
-        own = [layer.activation for layer in chain[:-1]]
-        if own != names[: len(own)] or "softmax" in own:
-            raise ValueError(
-                f"a layer has one elementwise activation, so networks with hidden layers {own} and "
-                f"{names[:-1]} cannot be joined"
-            )
-        chains[index] = _padded(chain, names[len(own) : -1])
+    padding = []
+    for depth in range(max(map(len, chains)) - 1):
+        name, *others = {chain[depth].activation for chain in chains if depth < len(chain) - 1}
+        if "softmax" in (name, *others):
+            raise ValueError("softmax acts on a whole layer, so a network with it cannot be joined")
+        # A layer that can keep one activation does, since more tools take such a layer.
+        padding.append(str(name) if name in _CARRIERS and not others else "identity")
+    chains = [_padded(chain, padding[len(chain) - 1 :]) for chain in chains]
     layers = [
         Dense(
             joined([layer.weight for layer in level], "block_diag" if depth else first_join),
             np.concatenate([layer.bias for layer in level]),
-            names[depth],
+            _names(level),
             dtype=dtype,
         )
         for depth, level in enumerate(zip(*chains, strict=True))
@@ -211,28 +210,26 @@ def _with_readout(network: Network) -> list[Dense]:
     return layers
 
 
+def _names(level: Sequence[Dense]) -> Activation:
+    if len({layer.activation for layer in level}) == 1 and isinstance(level[0].activation, str):
+        return level[0].activation
+    names = [np.broadcast_to(layer.activation, layer.shape[:1]) for layer in level]
+    return tuple(np.concatenate(names).tolist())
+
+
 def _padded(layers: list[Dense], activations: Sequence[str]) -> list[Dense]:
-    outputs, dtype, extra = layers[-1].shape[0], layers[-1].dtype, []
+    """Add a hidden layer of each activation, which carries the outputs of a linear readout."""
+    outputs, dtype, layers = layers[-1].shape[0], layers[-1].dtype, layers.copy()
     limits.check(
         "literal_weights", 4 * outputs * len(activations), "This padding", "Use less depth"
     )
     for name in activations:
-        if name not in _CARRIERS:
-            raise ValueError(
-                f"{name!r} neurons cannot pass a value on exactly, so depth cannot be padded with "
-                f"them. These can: {', '.join(_CARRIERS)}."
-            )
-        weights, biases, readout = _CARRIERS[name]
-        extra += [
-            Dense(
-                repeated(np.transpose([weights]), outputs),
-                np.tile(biases, outputs),
-                name,
-                dtype=dtype,
-            ),
-            Dense(repeated([readout], outputs), 0, dtype=dtype),
-        ]
-    return _merged([*layers, *extra])
+        weights, biases, readout = _CARRIERS.get(name, ([1], [0], [1]))
+        spread = repeated(np.transpose([weights]), outputs)
+        carriers = Dense(spread, np.tile(biases, outputs), name, dtype=dtype)
+        layers[-1:] = _merged([layers[-1], carriers])
+        layers.append(Dense(repeated([readout], outputs), 0, dtype=dtype))
+    return layers
 
 
 @default_arithmetic
@@ -244,6 +241,11 @@ def pad_depth(net: Any, depth: int, activation: str = "relu") -> Network:
     layers = _with_readout(network)
     if depth < len(layers) - 1:
         raise ValueError(f"the network already has {len(layers) - 1} hidden layers")
+    if depth >= len(layers) and not (isinstance(activation, str) and activation in _CARRIERS):
+        raise ValueError(
+            f"{activation!r} neurons cannot pass a value on exactly, so depth cannot be padded "
+            f"with them. These can: {', '.join(_CARRIERS)}."
+        )
     return Network(
         _padded(layers, [activation] * (int(depth) - len(layers) + 1)),
         scalar=network.scalar,

@@ -1,16 +1,17 @@
 """Refining all of a network's weights by backpropagation."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, overload
 
 import numpy as np
 
+from ..core.activations import TRAITS, neuron_groups
 from ..core.arguments import FLOAT64, Array, positive_integer, positive_number
 from ..core.environment import default_arithmetic
 from ..core.extension import native
-from ..core.layers import Dense, as_dense
+from ..core.layers import Dense, as_dense, native_names
 from ..core.limits import limits
 from ..core.network import Network, with_columns
 from ..core.progress import progress_line
@@ -84,7 +85,8 @@ def train(
     """Return a network of the same shape and dtype, with a lower mean squared error on a table.
 
     The result is the best on the held-out rows, and may be the network that was given. Columns
-    need no scaling. Sparse layers become dense.
+    need no scaling. Sparse layers become dense. A layer with `log` neurons keeps its weights, as do
+    those before it, since a step could take an argument below zero.
 
     Args:
         net: the starting point, of any depth.
@@ -117,7 +119,8 @@ def train(
         network = with_columns(network, names)
 
     rng = np.random.default_rng(seed)
-    scaled = _StandardizedNetwork(network, inputs, targets)
+    kept, inputs = _fixed_layers(network, inputs)
+    scaled = _StandardizedNetwork(network.layers[len(kept) :], inputs, targets)
     order = rng.permutation(len(inputs))
     held = int(validation * len(order)) if len(order) >= POLICY.fewest_to_validate else 0
     fitted = scaled.rows(inputs[order[held:]], targets[order[held:]])
@@ -144,8 +147,29 @@ def train(
             _adam(trainer, fitted, min(batch_size, len(order)), learning_rate, rng, record)
         else:
             _lbfgs(trainer, fitted, record)
-    trained = scaled.network(best) if history.best_epoch else network
+    trained = network
+    if history.best_epoch:
+        layers = [*kept, *scaled.layers(best)]
+        trained = Network(layers, scalar=network.scalar, columns=network.columns)
     return (trained, history) if return_history else trained
+
+
+def _fixed_layers(network: Network, inputs: Array) -> tuple[Sequence[Dense], Array]:
+    """Return the layers up to the last that needs positive arguments, and what they give."""
+    layers = list(network.layers)
+    while layers and not any(
+        TRAITS[name].needs_positive for name in neuron_groups(layers[-1].activation)
+    ):
+        layers.pop()
+    if len(layers) == len(network.layers):
+        raise ValueError("a network whose last layer has 'log' neurons cannot be trained")
+    values = Network(layers)(inputs) if layers else inputs
+    if layers and not (is_finite := np.isfinite(values).all(axis=1)).all():
+        raise ValueError(
+            f"the network is undefined at row {is_finite.argmin()} of X: "
+            "its 'log' neurons need positive, finite arguments"
+        )
+    return layers, values
 
 
 def _adam(
@@ -202,44 +226,46 @@ def _lbfgs(
 class _StandardizedNetwork:
     """The same network on standardised columns, where one step size suits every weight."""
 
-    def __init__(self, network: Network, inputs: Array, targets: Array) -> None:
-        self._network = network
-        shapes = [layer.shape for layer in network.layers]
+    def __init__(self, layers: Sequence[Dense], inputs: Array, targets: Array) -> None:
+        self._layers, self._dtype = layers, layers[0].dtype
+        shapes = [layer.shape for layer in layers]
         size = sum(outputs * (columns + 1) for outputs, columns in shapes)
         limits.check("literal_weights", size, "Training this network", "Use a smaller one")
         self._x = _mean_and_spread(inputs)
-        self._y = _mean_and_spread(targets)
-        if network.layers[-1].activation != "identity":
-            self._y = np.zeros(targets.shape[1]), np.ones(targets.shape[1])
+        # The readout's arguments take a linear output's scale and shift, and an exp output's scale.
+        mean, spread = _mean_and_spread(targets)
+        names = np.broadcast_to(layers[-1].activation, mean.shape)
+        is_linear, is_exp = names == "identity", names == "exp"
+        self._y = mean * is_linear, np.where(is_linear | is_exp, spread, 1)
+        self._z = np.where(is_exp, np.log(spread), self._y[0]), np.where(is_linear, spread, 1)
         self.variance = float(np.mean(np.square(self._y[1])))
 
-        parts = [[as_dense(layer.weight).astype(FLOAT64), layer.bias] for layer in network.layers]
-        (x_mean, x_spread), (y_mean, y_spread) = self._x, self._y
+        parts = [[as_dense(layer.weight).astype(FLOAT64), layer.bias] for layer in layers]
+        (x_mean, x_spread), (y_mean, y_spread) = self._x, self._z
         _fold(parts, x_spread, x_mean, 1 / y_spread, -y_mean / y_spread)
-        activations = [layer.activation for layer in network.layers]
-        sizes = [network.n_inputs, *(outputs for outputs, _ in shapes)]
-        self.trainer = native.Trainer(sizes, activations, network.dtype)
+        activations = [native_names(x.activation, x.shape[0]) for x in layers]
+        sizes = [inputs.shape[1], *(outputs for outputs, _ in shapes)]
+        self.trainer = native.Trainer(sizes, activations, self._dtype)
         self.trainer.set_parameters(np.concatenate([a.ravel() for part in parts for a in part]))
 
     def rows(self, inputs: Array, targets: Array) -> tuple[Array, Array]:
         x, y = (
-            ((table - mean) / spread).astype(self._network.dtype, order="C", copy=False)
+            ((table - mean) / spread).astype(self._dtype, order="C", copy=False)
             for table, (mean, spread) in ((inputs, self._x), (targets, self._y))
         )
         return x, y
 
-    def network(self, parameters: Array) -> Network:
-        old, parts = self._network, []
-        for outputs, columns in (layer.shape for layer in old.layers):
+    def layers(self, parameters: Array) -> list[Dense]:
+        parts = []
+        for outputs, columns in (layer.shape for layer in self._layers):
             weight, bias, parameters = np.split(parameters, np.cumsum([outputs * columns, outputs]))
             parts.append([weight.reshape(outputs, columns), bias])
-        (x_mean, x_spread), (y_mean, y_spread) = self._x, self._y
+        (x_mean, x_spread), (y_mean, y_spread) = self._x, self._z
         _fold(parts, 1 / x_spread, -x_mean / x_spread, y_spread, y_mean)
-        layers = [
-            Dense(weight, bias, layer.activation, dtype=old.dtype)
-            for (weight, bias), layer in zip(parts, old.layers, strict=True)
+        return [
+            Dense(weight, bias, layer.activation, dtype=self._dtype)
+            for (weight, bias), layer in zip(parts, self._layers, strict=True)
         ]
-        return Network(layers, scalar=old.scalar, columns=old.columns)
 
 
 def _mean_and_spread(table: Array) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from ..assess.estimates import Theorem
 from ..blocks import compose, linear
 from ..build.lipschitz.slopes import check_samples
 from ..build.scales import ROUNDING_LIMITS_IT, assess_scaled, best_bias, best_scale
+from ..core.activations import TRAITS
 from ..core.arguments import FLOAT64, Array, positive_integer, positive_number
 from ..core.environment import default_arithmetic
 from ..core.inclusions import inclusion_of
@@ -107,6 +108,8 @@ def narrow_smooth(net: Any, domain: Any, tol: float) -> Approximation:
     network, box, tol = as_network(net), as_box(domain), positive_number(tol, "tol")
     check_inputs(box, network.n_inputs)
     name = network.layers[0].activation
+    if not isinstance(name, str) or TRAITS[name].needs_positive:
+        raise ValueError(f"this needs one activation that is defined everywhere, not {network}")
     bias, slope = best_bias(name, 1) if name != "softmax" else (0, 0)
     if not slope:
         raise ValueError(f"{name!r} has no slope with which to carry a value")

@@ -56,7 +56,6 @@ def compositional(
 
     A node's error is its own plus `lipschitz` times its children's, and each node gets an equal
     share of `tol`. The claim is "conditional" if every node is proved, and otherwise "measured".
-    Unless all inputs are equally deep, the activation must be one that `blocks.pad_depth` takes.
 
     Raises:
         ToleranceError: the nodes' errors add up to more than `tol`.
