@@ -78,13 +78,14 @@ def choose_coordinates(request: Request) -> Links:
         return float(errors.max()), axes, links
 
     best = plain = best_for([])
+    # An output that is best fitted in logarithms is often near a power law.
+    gain = POLICY.gain if plain[2].are(Link.IDENTITY).all() else 1
     if axes and plain[0] > POLICY.good_enough:
         best = min(plain, best_for(axes), key=lambda option: option[0])
         for axis in axes if 1 < len(axes) <= POLICY.most_single_axes else []:
             flipped = best_for(sorted(set(best[1]) ^ {axis}))
-            best = min(best, flipped, key=lambda option: option[0])
-    # An output that is best fitted in logarithms is often near a power law.
-    gain = POLICY.gain if plain[2].are(Link.IDENTITY).all() else 1
+            if flipped[0] < best[0] * (gain if axis in best[1] else 1 / gain):
+                best = flipped
     _, axes, chosen = best if gain * best[0] < plain[0] else plain
     target.chart = chart_for(axes)
     return chosen
