@@ -16,6 +16,7 @@ from functions import Problem, problems
 
 
 def stopped(problem: Problem, calls: int, **options: object) -> wn.Approximation | None:
+    """Return `.best`, or the model if the build ends before that call."""
     count = itertools.count()
 
     def f(x: np.ndarray) -> np.ndarray:
@@ -24,10 +25,11 @@ def stopped(problem: Problem, calls: int, **options: object) -> wn.Approximation
         return problem.f(np.asarray(x, float)[None])[0]
 
     try:
-        wn.approximate(f, problem.domain, rtol=1e-4, prove=False, vectorized=False, **options)
+        return wn.approximate(
+            f, problem.domain, rtol=1e-4, prove=False, vectorized=False, **options
+        )
     except (KeyboardInterrupt, wn.ToleranceError) as error:
         return error.best
-    return None
 
 
 def stored(problem: Problem, calls: int, share: float = 1) -> wn.Approximation:
