@@ -62,7 +62,8 @@ def greeks(options: argparse.Namespace) -> None:
             seconds, found = time.process_time() - start, model.jacobian(X)
             print(
                 f"{d} inputs, {'with' if asked else 'without'} jacobian_tol: "
-                f"{'met' if met else 'NOT MET'}, {model.network.widths[-2]} neurons, {seconds:.1f} CPU s"
+                f"{'met' if met else 'NOT MET'}, {max(model.network.widths)} neurons, "
+                f"{seconds:.1f} CPU s"
             )
             for name, axis, truth, tol in ("delta", 0, ndtr(up), "S"), ("vega", 3, vega, "v"):
                 is_wrong = found[: len(inside), axis] < 0
@@ -127,12 +128,13 @@ def draw(family: str, d: int, rng: np.random.Generator) -> Function:
     return f
 
 
-def largest_errors(model: wn.Approximation, g: Function, d: int) -> np.ndarray:
-    """Run (1+1) evolution strategies for each derivative, from the worst of many points."""
+def largest_errors(model: wn.Approximation, f: Function, g: Function, d: int) -> np.ndarray:
+    """Run (1+1) evolution strategies for each value and derivative, from bad points."""
     rng = np.random.default_rng(1)
 
     def errors(X: np.ndarray) -> np.ndarray:
-        return np.abs(model.jacobian(X) - g(X)).reshape(len(X), -1)
+        gaps = model(X) - f(X), model.jacobian(X) - g(X)
+        return np.abs(np.hstack([gap.reshape(len(X), -1) for gap in gaps]))
 
     ends = [(0, 1), (-0.2, 1.2), (-2, 3), (0.2, 0.8)]
     pools = [rng.uniform(*pair, (5000, d)).clip(0, 1) for pair in ends]
@@ -170,18 +172,19 @@ def claims(options: argparse.Namespace) -> None:
             **budgets,
         )
         seconds = time.process_time() - start
-        ratios.append(largest_errors(model, g, d) / model.jacobian_errors.ravel())
+        ratios.append(
+            largest_errors(model, f, g, d) / np.append(model.errors, model.jacobian_errors)
+        )
         print(
             f"{family:8} d={d:<3}seed {seed:<3}{'met' if met else 'best':5}{seconds:5.1f} s "
-            f"{model.calls:9,} calls  found/claimed {ratios[-1].min():.2f} to {ratios[-1].max():.2f}"
+            f"{model.calls:9,} calls  found/claimed {ratios[-1].min():.2f} to "
+            f"{ratios[-1].max():.2f}"
             f"{' BEATEN' * bool(ratios[-1].max() > 1)}",
             flush=True,
         )
     worst = np.array([each.max() for each in ratios])
-    print(f"{len(worst)} runs, median over derivatives {np.median(np.concatenate(ratios)):.2f}")
-    verdict(
-        "share of runs with a derivative above its claim", (worst > 1).mean(), 0.02, at_most=True
-    )
+    print(f"{len(worst)} runs, median found/claimed {np.median(np.concatenate(ratios)):.2f}")
+    verdict("share of runs with any claim beaten", (worst > 1).mean(), 0.02, at_most=True)
     verdict("largest error over its claim", worst.max(), 1.25, at_most=True)
 
 

@@ -29,6 +29,12 @@ FEW_CALLS: ByInputs = (1, 1.1), (3, 1.4), (math.inf, 1.6)
 # Student's t, a spread that rests on n points gets a further share of FEW_POINTS / n.
 DEVIATIONS, FEW_POINTS = 3, 6
 
+# With a budget, values and derivatives share one search, which follows whichever is worst for its
+# tolerance. The others are claimed up to JOINT_LIFT times higher, toward that one, and all get a
+# further factor. `bench/run derivatives claims --max-calls N`.
+JOINT_LIFT = 2
+JOINT_FEW_CALLS: ByInputs = (3, 1.2), (math.inf, 1.4)
+
 # With no search, the factor on the largest known error. With n points that the fit did not see, it
 # gets a further share of UNSEEN_POINTS / n. `bench/run stopped`.
 UNSEEN: ByInputs = (1, 2), (3, 3), (math.inf, 4)

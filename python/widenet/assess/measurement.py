@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..core.network import Network
+from ..problem.joint import JointSampler
 from ..problem.sampler import Sampler
 from . import margins
 from .estimates import Estimate
@@ -31,7 +32,11 @@ class CallBudget:
 
     @property
     def is_small(self) -> bool:
-        return self.new_calls < self.calls_for_a_search * self.samples.target.dimension**2
+        return self.is_small_for(1)
+
+    def is_small_for(self, searches: int) -> bool:
+        inputs = self.samples.target.dimension
+        return self.new_calls < searches * self.calls_for_a_search * inputs**2
 
     @property
     def new_calls(self) -> float:
@@ -65,6 +70,16 @@ class Measurement:
     may_stop: bool
 
     def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
+        estimate, budget = self._measure(network, samples, aims), CallBudget(samples)
+        if not (isinstance(samples, JointSampler) and budget.is_small_for(len(aims))):
+            return estimate
+        errors, inputs = estimate.errors, samples.target.dimension
+        with np.errstate(over="ignore"):
+            errors = np.clip((errors / aims).max() * aims, errors, margins.JOINT_LIFT * errors)
+        margin = margins.margin_for(margins.JOINT_FEW_CALLS, inputs) if budget.is_small else 1
+        return estimate._replace(errors=margin * errors)
+
+    def _measure(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         budget, noise = CallBudget(samples), rounding_noise(network, samples)
         margin = margins.margin_for(margins.SEARCH, samples.target.dimension)
 
