@@ -83,7 +83,7 @@ def calls(options: argparse.Namespace) -> None:
     cone = Problem("cone", lambda X: ((X - [0.3, 0.5, 0.7]) ** 2).sum(1) ** 0.5, [(0, 1)] * 3)
     cases = [(named["Franke"], 80), (named["Hartmann"], 100), (cone, 100), (named["piston"], 50)]
     cases += [(named["OTL circuit"], 40), (named["borehole"], 60), (named["wing weight"], 40)]
-    cases += [(genz(6)[0], 60), (genz(8)[2], 100), (genz(15)[1], 60), (named["Hartmann"], 2500)]
+    cases += [(genz(6)[0], 60), (genz(8)[2], 100), (genz(15)[1], 60), (genz(6)[3], 2100)]
     gains = []
     for (name, f, domain), budget in cases:
         low, high = np.array(domain).T

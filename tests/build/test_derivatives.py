@@ -27,7 +27,7 @@ def opaque(function):
     seen = []
 
     def watched(x, y):
-        seen.extend(np.column_stack([x, y]).astype(float).tolist())
+        seen.extend(np.array([x, y], float).reshape(2, -1).T.tolist())
         return function(x, y)
 
     return watched, seen
@@ -102,7 +102,7 @@ def test_the_jacobian_is_called_like_f_and_only_where_it_is_needed():
     (values, at_f), (slopes, at_g) = opaque(f), opaque(g)
     domain = wn.Domain(SQUARE, where=lambda x, y: x + y < 3.5)
     with ThreadPoolExecutor(2) as pool:
-        options = {"vectorized": False, "workers": pool, "max_calls": 2001}
+        options = {"vectorized": False, "workers": pool, "max_calls": 1001}
         best(values, domain, 0.1, jacobian=lambda y, x: slopes(x, y), **options)
     assert 0 < len(at_g) < len(at_f) / 2
     assert set(map(tuple, at_g)) <= set(map(tuple, at_f))
@@ -233,12 +233,19 @@ def test_gradients_cut_the_error_at_equal_calls_whether_called_or_stored():
         return np.stack([wave * y - 2 * x * bump(x, y) / (1 + x * x), wave * x], axis=-1)
 
     def error(**options):
-        model = best(bump, SQUARE, 1e-4, max_calls=24, max_width=64, **options)
+        model = best(bump, SQUARE, 1e-4, max_calls=24, max_width=48, **options)
         return np.std(model(X) - bump(*X.T))
 
     X, plain, with_slopes = grid(SQUARE.values(), 31), wn.Samples(), wn.Samples()
     old = X[np.random.default_rng(0).permutation(len(X))[:23]]
     plain.add(old, bump(*old.T))
     with_slopes.add(old, bump(*old.T), jacobian=slopes(*old.T))
-    assert error(jacobian=slopes) < error() / 3
-    assert error(samples=with_slopes) < error(samples=plain) / 3
+    assert max(error(jacobian=slopes), error(samples=with_slopes)) < error(samples=plain) / 3
+
+
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [(np.sqrt, lambda x: 0.5 / np.sqrt(x + 1e-300)), (np.exp, lambda x: 1.04 * np.exp(x))],
+)
+def test_singular_or_inexact_gradients_do_not_cost_the_tolerance(function, slope):
+    assert wn.approximate(function, (0, 1), 3e-3, jacobian=slope, prove=False).error <= 3e-3

@@ -39,7 +39,17 @@ class GradientRows:
     def __init__(self, samples: Sampler, derivatives: Derivatives) -> None:
         self._samples, self._derivatives = samples, derivatives
         self._is_hard = np.zeros((0, samples.target.dimension), bool)
-        self.known = 1.0
+        self.known = self._trust = 1.0
+
+    def distrust(self) -> bool:
+        """Let derivatives that are only aids count for less, and return whether there are any.
+
+        Inexact or singular ones would otherwise keep the values from their tolerance.
+        """
+        if self._derivatives.tolerance or not self._trust:
+            return False
+        self._trust *= GRADIENTS.fading * (self._trust > GRADIENTS.least_trust)
+        return True
 
     def worth(self) -> tuple[float, float]:
         """Return the equations that a row counts for: usually, and when calls are scarce."""
@@ -47,9 +57,14 @@ class GradientRows:
         usual = GRADIENTS.worth * min(axes, GRADIENTS.fewest_axes)
         return 1 + self.known * usual, 1 + self.known * axes
 
-    def beside(self, fitted: ValueRows, network: Network | None, weights: int) -> DerivativeRows:
+    def beside(
+        self, fitted: ValueRows, network: Network | None, weights: int
+    ) -> DerivativeRows | None:
         """Return the derivative rows, given any fit so far, which has this many `weights`."""
         rows, importance, strictness, unit, frame, links = fitted
+        if not self._trust:
+            self.known = 0
+            return None
         samples, derivatives, chart = self._samples, self._derivatives, self._samples.target.chart
         points, values = samples.points[rows], samples.values[rows]
         jacobians = derivatives.at(rows)[..., chart.axes]
@@ -58,14 +73,15 @@ class GradientRows:
             factors = (chart.rates(points) * frame.scale)[:, None] / (links.slopes(values) * unit)[
                 ..., None
             ]
-            targets, misses = jacobians * factors, np.zeros(jacobians.shape)
+            targets = jacobians * factors
+            misses = np.nan_to_num(np.abs(targets))
             if network is not None:
                 ours = network.jacobian(points).reshape(*values.shape, -1)[..., chart.axes]
                 misses = np.nan_to_num(np.abs((ours - jacobians) * factors))
             if derivatives.tolerance:
                 counts = 1 / np.abs(derivatives.allowed(rows)[..., chart.axes] * factors)
             else:
-                counts = _as_aids(strictness, misses)
+                counts = self._trust * _as_aids(strictness, misses)
             usable = np.isfinite(targets * counts).all(axis=1) & (counts > 0).any(axis=1)
             errors = np.where(usable, (misses * counts).max(axis=1), 0)
         self.known = float(usable.mean())
@@ -89,5 +105,5 @@ def _as_aids(strictness: Array, misses: Array) -> Array:
     counts = GRADIENTS.length * strictness[..., None]
     misses = misses * counts
     usual = GRADIENTS.outlier * np.median(misses, axis=0).max(axis=1, keepdims=True) + 1e-300
-    held_back: Array = counts / np.sqrt(np.maximum(misses / usual, 1))
+    held_back: Array = counts / np.maximum(misses / usual, 1)
     return held_back

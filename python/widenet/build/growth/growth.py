@@ -23,7 +23,7 @@ from ..coordinates import choose_coordinates, readout_targets, still_covering
 from ..request import Request
 from ..selection import ModelSelection
 from .gradients import GradientRows, ValueRows
-from .policy import ROWS, STALL, STEPS
+from .policy import GRADIENTS, ROWS, STALL, STEPS
 from .stored import StoredRows
 from .structure import find_structure
 
@@ -130,6 +130,13 @@ class Growth:
     def _is_hopeless(self, progress: _Progress, errors: Array) -> bool:
         """Return whether to give up. A stall first drops any structure that was assumed."""
         error, work = float(errors.max()), self._fit.work
+        # A fit that cannot follow its own rows is not short of them, and may be torn between them.
+        is_torn = (
+            progress.idle_rounds > GRADIENTS.idle_rounds
+            and error < ROWS.overfitted * self._fitted_error()
+        )
+        if is_torn and self._gradients and self._gradients.distrust():
+            progress.restart(work)
         nearness = self._selection.nearness_to_rounding(error)
         patience = STALL.patience
         if nearness > STALL.near_rounding:

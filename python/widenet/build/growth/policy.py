@@ -163,8 +163,12 @@ class GradientPolicy:
     # With no tolerance of its own, a derivative counts as the change that it makes over this
     # length, where an axis is about 2 long.
     length: float = 0.2
-    # Huber's weights then hold back those that are missed by this many times the median.
-    outlier: float = 5
+    # One that is missed by over this many times the median pulls no harder for it.
+    outlier: float = 10
+    # After so many rounds without progress, all count this share as much, and past a limit nothing.
+    idle_rounds: int = 1
+    fading: float = 0.1
+    least_trust: float = 0.005
 
 
 ROWS, STEPS, STALL, GRADIENTS = RowPolicy(), StepPolicy(), StallPolicy(), GradientPolicy()
