@@ -106,6 +106,7 @@ def claims(chosen: list[Case], seeds: range) -> None:
         for case, rtol in claim_runs(chosen, seed):
             model = build(case, seed, rtol)
             found, span = searched(model, case)
+            span = max(span, np.ptp(model.samples.y))
             ratios.append(found / model.error)
             above_range += model.error > span
             wrongly_met += found > (model.tolerance or np.inf)

@@ -182,6 +182,7 @@ class PosteriorBound:
         doubt, target = self.doubt, samples.target
         claimed, likely = self.model_errors()
         largest = doubt.in_pool.max(axis=0) + 1e-300
+        margin = margins.margin_for(margins.COPY, target.dimension)
 
         def gaps_and_shares(unit: Array) -> tuple[Array, Array]:
             mean, doubts = doubt(unit)
@@ -190,16 +191,18 @@ class PosteriorBound:
 
         def reach(unit: Array) -> Array:
             gaps, shares = gaps_and_shares(unit)
-            return margins.COPY * gaps + shares * claimed
+            return margin * gaps + shares * claimed
 
         start = covering(target, spread(POLICY.network_pool, target.dimension, self.rng), self.rng)
         start = np.vstack([start, doubt.pool[doubt.in_pool.argmax(axis=0)]])
         pool, heights = evolve(reach, start, target, self.rng)
         gaps = gaps_and_shares(pool[heights.argmax(axis=0)])[0].max(axis=0)
         seen = np.maximum(samples.errors(network).max(axis=0), gaps)
-        errors = _within_range(heights.max(axis=0), samples)
         noise = rounding_noise(network, samples)
-        errors = np.maximum(errors, margins.COPY * seen) + noise
+        errors = _within_range(np.maximum(heights.max(axis=0), margin * seen) + noise, samples)
+        errors = np.maximum(
+            errors, margins.margin_for(margins.SEARCH, target.dimension) * seen + noise
+        )
         return Estimate(errors, np.minimum(np.maximum(likely, seen) + noise, errors))
 
 

@@ -33,7 +33,7 @@ class SequentialPolicy:
     """Shares are of the budget. Set by `bench/run few_calls`."""
 
     # Up to these inputs and budgets this route beats growth. `bench/run few_calls crossover`.
-    most_calls: tuple[tuple[float, int], ...] = (1, 200), (2, 1000), (math.inf, 2000)
+    most_calls: tuple[tuple[float, int], ...] = (1, 300), (2, 1000), (math.inf, 2000)
     # The first batch: a few calls and more for each input, between two shares.
     first: int = 8
     first_per_input: int = 4
