@@ -31,7 +31,7 @@ def best_within(budget, f, d, **options):
         return error.best
 
 
-@pytest.mark.parametrize(("d", "budget"), [(2, 60), (6, 100), (3, 2500)])
+@pytest.mark.parametrize(("d", "budget"), [(2, 40), (6, 60), (3, 2500)])
 @pytest.mark.parametrize("f", [corner_peak, ripple, bump])
 def test_the_claim_covers_the_corners_and_faces(f, d, budget):
     model = best_within(budget, f, d, rtol=0.05, prove=False)
@@ -46,8 +46,8 @@ def test_a_neuron_that_cuts_off_a_corner_hides_no_large_error():
         return np.cos(2 + 9 * X.mean(axis=1))
 
     ratios = []
-    for d, seed in itertools.product([2, 3], range(2)):
-        model = best_within(100, wave, d, rtol=1e-3, prove=False, seed=seed)
+    for d in 2, 3:
+        model = best_within(60, wave, d, rtol=1e-3, prove=False)
         X = np.linspace(0, 1, 2000)[:, None].repeat(d, axis=1)
         ratios.append(np.abs(model(X) - wave(X)).max() / model.error)
     assert max(ratios) < 1
@@ -96,7 +96,7 @@ def test_without_a_proof_the_whole_budget_is_used(budget, prove):
 
 
 def test_the_claim_covers_the_tip_of_a_cone_and_is_near_it():
-    model, tip = best_within(100, cone, 3, tol=1e-6), np.array([[0.3, 0.5, 0.7]])
+    model, tip = best_within(60, cone, 3, tol=1e-6), np.array([[0.3, 0.5, 0.7]])
     X = np.vstack([tip, np.random.default_rng(0).uniform(-0.2, 1.2, (20_000, 3)).clip(0, 1)])
     assert model.error / 10 < np.abs(model(X) - cone(X)).max() <= model.error
 

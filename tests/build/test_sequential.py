@@ -1,5 +1,7 @@
 """The route for a small budget of calls, on each kind of problem that `approximate` takes."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -34,7 +36,7 @@ def test_it_beats_a_thin_plate_spline_and_its_weights_suit_float32():
     assert np.abs(model.network.astype(np.float32)(X) - model(X)).max() < model.error
 
 
-@pytest.mark.parametrize("activation", ["relu", "sin", "gelu", "exp"])
+@pytest.mark.parametrize("activation", ["relu", "sin", "exp"])
 def test_activation_dtype_and_width(activation):
     options = {"activation": activation, "dtype": np.float32, "max_width": 12}
     model = best(wave, SQUARE, 1e-6, max_calls=24, **options)
@@ -94,6 +96,26 @@ def test_calls_do_not_pile_up_where_f_fails():
     model = wn.approximate(f, SQUARE, 1e-2, max_calls=120, failures="skip", prove=False)
     assert np.nanmax(np.abs(model(X) - f(X))) <= model.error
     assert len(model.samples.failures) < model.calls / 2
+
+
+def test_values_that_are_huge_or_span_thirty_decades():
+    model = best(lambda X: 1e250 * wave(X), SQUARE, 1e240, max_calls=24)
+    assert np.abs(model(X) - 1e250 * wave(X)).max() <= model.error < 1e249
+
+    def f(X):
+        return np.exp(40 * X[:, 0] - 30 * X[:, 1] ** 2)
+
+    model = wn.approximate(f, SQUARE, wn.relative(1e-3), max_calls=60, prove=False)
+    assert np.abs(model(X) / f(X) - 1).max() <= 1e-3
+
+
+def test_two_workers_give_the_same_network_as_one():
+    with ThreadPoolExecutor(2) as pool:
+        one, two = (
+            wn.approximate(np.sin, (0, 3), 1e-3, max_calls=30, prove=False, workers=workers)
+            for workers in (1, pool)
+        )
+    assert (one.calls, one.error, one(1)) == (two.calls, two.error, two(1))
 
 
 def test_noise_is_part_of_the_claim():

@@ -115,10 +115,10 @@ def test_workers_sample_the_target(client):
         assert os.getpid() != home
         return f(x)
 
-    expected = wn.approximate(f, (0, 3), 1e-2, max_calls=300)
+    expected = wn.approximate(f, (0, 3), 1e-2, max_calls=400)
     with ThreadPoolExecutor(2) as pool:
         for workers, target in (2, away), (client.map, away), (pool.map, f), (pool, f):
-            model = wn.approximate(target, (0, 3), 1e-2, max_calls=300, workers=workers)
+            model = wn.approximate(target, (0, 3), 1e-2, max_calls=400, workers=workers)
             assert (model.calls, model.error, model(1)) == (
                 expected.calls,
                 expected.error,

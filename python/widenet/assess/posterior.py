@@ -15,7 +15,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..core.network import Network
-from ..problem.sampler import HUGE_ERROR, Sampler
+from ..problem.sampler import Sampler
 from . import margins
 from .estimates import Estimate
 from .pools import covering, evolve
@@ -39,6 +39,8 @@ class PosteriorPolicy:
 
 
 POLICY = PosteriorPolicy()
+# It stands for an error that overflows, and still has room for the margins.
+_LARGEST = 1e305
 
 
 class Posterior(Protocol):
@@ -46,9 +48,8 @@ class Posterior(Protocol):
 
     residuals: Array
     deviations: Array
-    noise: Array
 
-    def predict(self, unit: Array) -> tuple[Array, Array]:
+    def predict(self, unit: Array, *, with_noise: bool) -> tuple[Array, Array]:
         """Return the (k, m) means and standard deviations at points of the unit cube."""
 
 
@@ -98,7 +99,7 @@ class Doubt:
         """Return the (k, m) predictions, and the doubts in the samples' units."""
         from scipy.spatial.distance import cdist
 
-        mean, deviations = self.model.predict(unit)
+        mean, deviations = self.model.predict(unit, with_noise=True)
         squares = cdist(unit, self._known, "sqeuclidean") + 1e-30
         # The two nearest rows count fully, since a peak of the error lies between rows.
         rank = min(1, len(self._known) - 1)
@@ -107,7 +108,7 @@ class Doubt:
         local = np.einsum("kn,nm->km", weights, self._squares)
         local += POLICY.global_weight * self._squares.mean(axis=0)
         local /= weights.sum(axis=1, keepdims=True) + POLICY.global_weight
-        doubts = np.hypot(deviations, self.model.noise) * np.sqrt(local)
+        doubts = deviations * np.sqrt(local)
         return mean, self.in_units(doubts, mean) * ~self.is_failing(unit)[:, None]
 
     def is_failing(self, unit: Array) -> Array:
@@ -122,7 +123,7 @@ class Doubt:
 
     def in_units(self, errors: Array, values: Array) -> Array:
         with np.errstate(over="ignore"):
-            scaled: Array = np.minimum(errors / self._samples.tolerance.sizes(values), HUGE_ERROR)
+            scaled: Array = np.minimum(errors / self._samples.tolerance.sizes(values), _LARGEST)
         return scaled
 
     def forecast(self, rows: Array) -> Forecast:
@@ -151,6 +152,7 @@ class PosteriorBound:
         typical: Array = np.minimum(_rms(self.doubt.in_pool[: POLICY.pool]), recent)
         return typical
 
+    @np.errstate(over="ignore")
     def model_errors(self) -> tuple[Array, Array]:
         """Return the (m,) largest errors of the model itself: what may be claimed, and likely.
 
@@ -159,7 +161,7 @@ class PosteriorBound:
         doubt, recent = self.doubt, self.forecasts[-margins.RECENT_BATCHES :]
         largest = doubt.in_pool.max(axis=0)
         if not recent:
-            return largest + HUGE_ERROR, largest + HUGE_ERROR
+            return largest + _LARGEST, largest + _LARGEST
         errors = np.vstack([batch.errors for batch in recent])
         doubts = np.vstack([batch.doubts for batch in recent])
         # A batch's worst error counts less, the more the doubt has fallen since.
@@ -170,11 +172,11 @@ class PosteriorBound:
         ]
         signs = [
             largest,
-            _rms(errors) * np.minimum(largest / (_rms(doubts) + 1e-300), HUGE_ERROR),
+            _rms(errors) * np.minimum(largest / (_rms(doubts) + 1e-300), _LARGEST),
             np.max(worst, axis=0),
             margins.LEFT_OUT * doubt.worst_left_out,
         ]
-        size = np.minimum(np.hypot.reduce(signs, axis=0), HUGE_ERROR)
+        size = np.minimum(np.hypot.reduce(signs, axis=0), _LARGEST)
         margin = margins.margin_for(margins.POSTERIOR, doubt.pool.shape[1])
         return margin * (1 + margins.FEW_ROWS / len(doubt.rows)) * size, size
 

@@ -62,9 +62,11 @@ class Kriging:
         return mean
 
     @serial_blas()
-    def predict(self, unit: Array) -> tuple[Array, Array]:
-        """Return the (n, m) predictions, and their standard deviations without the noise."""
-        parts = [process.predict(2 * unit - 1) for process, _ in self.members]
+    def predict(self, unit: Array, *, with_noise: bool = False) -> tuple[Array, Array]:
+        """Return the (n, m) predictions, and their standard deviations."""
+        parts = [
+            process.predict(2 * unit - 1, with_noise=with_noise) for process, _ in self.members
+        ]
         mean, deviations = self._mixed(parts, len(unit))
         return mean + self._constants, deviations
 

@@ -123,8 +123,8 @@ class Process:
         ]
         return self.link.inverse(np.vstack(latent))[0]
 
-    def predict(self, points: Array) -> tuple[Array, Array]:
-        """Return the (n, k) predictions, and their standard deviations without the noise."""
+    def predict(self, points: Array, *, with_noise: bool = False) -> tuple[Array, Array]:
+        """Return the (n, k) predictions, and their standard deviations."""
         latent, variances = [], []
         for chunk in self._chunks(points):
             features = self.kernel.features(chunk)
@@ -133,6 +133,7 @@ class Process:
             prior = self.kernel.variances(features)
             left = prior - np.square(self._whitened(cross)).sum(axis=0)
             variances.append(np.maximum(left, np.finfo(float).eps * prior))
+            variances[-1] += with_noise * self.kernel.noise * prior
         values, slopes = self.link.inverse(np.vstack(latent))
         return values, slopes * self.amplitudes * np.sqrt(np.concatenate(variances))[:, None]
 

@@ -12,6 +12,7 @@ import numpy as np
 from ...assess.assess import Assessment, Reason, assess, resolution
 from ...assess.diagnosis import conclude
 from ...assess.estimates import Estimator
+from ...assess.measurement import CallBudget
 from ...assess.posterior import Doubt, Forecast, PosteriorBound
 from ...core.activations import TRAITS
 from ...core.arguments import Array
@@ -108,8 +109,7 @@ class SequentialDesign:
                     if assessment.is_final:
                         return conclude(assessment)
                     if not samples.calls_left or self._is_hopeless(assessment):
-                        width = request.max_width if self._is_full(assessment) else None
-                        return ModelSelection(request).end(assessment, spent_width=width)
+                        return self._give_up(assessment)
                 self._advance(claimed)
 
     def _is_past_proving(self, likely: float) -> bool:
@@ -261,8 +261,12 @@ class SequentialDesign:
         floor = resolution(self._samples, self._request.dtype)
         return POLICY.copy_share * bound.typical_errors() + floor
 
-    def _is_full(self, assessment: Assessment) -> bool:
-        return self._request.max_width in assessment.model.network.widths
+    def _give_up(self, assessment: Assessment) -> Approximation:
+        """Raise ToleranceError."""
+        selection, most = ModelSelection(self._request), self._request.max_width
+        selection.budget = CallBudget(self._samples, reserve=0)
+        is_full = most in assessment.model.network.widths
+        return selection.end(assessment, spent_width=most if is_full else None)
 
     def _is_hopeless(self, assessment: Assessment) -> bool:
         """Return whether the copy or the dtype is what fails, so that more calls are of no use."""
