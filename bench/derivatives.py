@@ -82,7 +82,7 @@ def calls(options: argparse.Namespace) -> None:
     named = {problem.name: problem for problem in NAMED}
     cone = Problem("cone", lambda X: ((X - [0.3, 0.5, 0.7]) ** 2).sum(1) ** 0.5, [(0, 1)] * 3)
     cases = [(named["Franke"], 80), (named["Hartmann"], 100), (cone, 100), (named["piston"], 50)]
-    cases += [(named["OTL circuit"], 40), (named["borehole"], 60), (named["wing weight"], 40)]
+    cases += [(named["OTL circuit"], 40), (named["borehole"], 60), (named["Friedman"], 40)]
     cases += [(genz(6)[0], 60), (genz(8)[2], 100), (genz(15)[1], 60), (genz(6)[3], 2100)]
     gains = []
     for (name, f, domain), budget in cases:

@@ -134,7 +134,7 @@ def test_failures_of_the_jacobian_can_be_skipped():
     assert 0.99 <= model.claim.failed_within[0][0] < model.claim.failed_within[0][1] <= 1.01
 
 
-@pytest.mark.parametrize("max_calls", [None, 60])
+@pytest.mark.parametrize("max_calls", [None, 24])
 @pytest.mark.parametrize(
     ("slip", "message"),
     [

@@ -37,8 +37,12 @@ class ConsistencyPolicy:
     # This many secants in a row must agree, within this share of their size and of their gap.
     agreeing: int = 3
     agreement: float = 0.25
+    # Their steps are then taken again, times this.
+    repeat: float = -0.83
     # Values may be rounded to this share of their size, as float32 is over several operations.
     rounding: float = 2e-6
+    # An f that does not change at all should have changed by this many roundings and tolerances.
+    flat: float = 10
     # The most doubts that are followed up.
     ladders: int = 3
 
@@ -46,17 +50,21 @@ class ConsistencyPolicy:
 POLICY = ConsistencyPolicy()
 
 
-def settled_secant(secants: Array, slope: float, negligible: float) -> float | None:
-    """Return the value on which secants settle, longest step first, if it is not `slope`."""
-    gaps = secants - slope
-    for first in range(len(gaps) - POLICY.agreeing, -1, -1):
-        gap = float(np.median(run := gaps[first : first + POLICY.agreeing]))
-        scale = min(abs(gap), abs(slope + gap))
-        is_settled = np.ptp(run) <= POLICY.agreement * scale and abs(gap) > negligible
+def _agree(secants: Array, slope: float) -> bool:
+    middle = np.median(secants)
+    return bool(np.ptp(secants) <= POLICY.agreement * min(abs(middle - slope), abs(middle)))
+
+
+def settled_run(secants: Array, slope: float, negligible: float) -> slice | None:
+    """Return which secants, longest step first, settle on a value that is not `slope`, if any."""
+    gaps, runs = np.abs(secants - slope), []
+    for first in range(len(gaps) - POLICY.agreeing + 1):
+        gap = np.median(gaps[run := slice(first, first + POLICY.agreeing)])
         # A shorter step that bears the derivative out shows that the others spanned a wiggle.
-        if is_settled and not (np.abs(gaps[first:]) < POLICY.agreement * abs(gap)).any():
-            return slope + gap
-    return None
+        is_borne_out = (gaps[first:] < POLICY.agreement * gap).any()
+        if gap > negligible and not is_borne_out and _agree(secants[run], slope):
+            runs.append(run)
+    return min(runs, key=lambda run: np.ptp(secants[run]), default=None)
 
 
 def spell_contradiction(
@@ -139,7 +147,7 @@ class TaylorTest:
         )
         rises = np.full((len(moves), samples.values.shape[1]), np.nan)
         inside = np.flatnonzero((target.nearest(wanted) == wanted).all(axis=1))
-        if 0 < len(inside) <= samples.calls_left / 2:
+        if 0 < len(inside) < samples.calls_left:
             rises[inside] = samples.add(wanted[inside]) - samples.values[row]
             rises[inside[(samples.points[-len(inside) :] != wanted[inside]).any(axis=1)]] = np.nan
         return target.to_unit(wanted) - start, rises
@@ -166,22 +174,26 @@ class TaylorTest:
 
     def _climb_down(self, row: int, axis: int, jacobian: Array) -> None:
         samples, slopes = self._samples, self._in_unit(row, jacobian)
-        moves = np.zeros((POLICY.steps, self._chart.dimension))
-        moves[:, axis] = POLICY.longest / POLICY.factor ** np.arange(POLICY.steps)
-        moves[-1, axis] = POLICY.shortest
-        moves, rises = self._steps(row, moves)
+        along = np.eye(self._chart.dimension)[axis]
+        ladder = POLICY.longest / POLICY.factor ** np.arange(POLICY.steps - 1)
+        moves, rises = self._steps(row, np.append(ladder, POLICY.shortest)[:, None] * along)
         for output, slope in enumerate(slopes[:, axis].tolist()):
             steps, rise = moves[:, axis], rises[:, output]
-            rounding = POLICY.rounding * abs(samples.values[row, output])
+            least = max(POLICY.rounding * abs(samples.values[row, output]), self._allowed[output])
             # Rounded values do not change over short steps, which says nothing of a derivative.
-            is_flat = not rise.any() and abs(slope * steps[0]) > max(
-                rounding, self._allowed[output]
-            )
+            is_flat = not rise.any() and abs(slope * steps[0]) > POLICY.flat * least
             is_telling = np.isfinite(rise * slope) & (steps != 0) & ((rise != 0) | is_flat)
-            negligible = self._negligible(row, slopes)[output, axis]
-            seen = settled_secant(rise[is_telling] / steps[is_telling], slope, negligible)
-            if seen is not None:
-                seen /= self._in_unit(row, np.ones(jacobian.shape))[0, axis]
+            steps, secants = steps[is_telling], rise[is_telling] / steps[is_telling]
+            run = settled_run(secants, slope, self._negligible(row, slopes)[output, axis])
+            if run is None:
+                continue
+            # Noise can make a few secants agree by chance, but seldom twice.
+            again, more = self._steps(row, POLICY.repeat * steps[run, None] * along)
+            both = np.append(secants[run], more[:, output] / again[:, axis])
+            if _agree(both[np.isfinite(both)], slope):
+                seen = (
+                    np.median(secants[run]) / self._in_unit(row, np.ones(jacobian.shape))[0, axis]
+                )
                 entry, names = (output, int(self._chart.axes[axis])), samples.target.domain.names
                 point = samples.points[row]
                 raise ValueError(
