@@ -8,7 +8,7 @@ the error between the levels of a grid added.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,18 @@ from ..problem.claim import Claim
 from . import margins
 from .gaps import gap_probes, jump_errors
 from .levels import Levels
-from .tails import Probes, corner_probes, drift_probes, is_beyond, overshoot, tail_probes
+from .tails import (
+    Probes,
+    corner_probes,
+    drift_probes,
+    is_beyond,
+    overshoot,
+    scatter_probes,
+    tail_probes,
+)
+
+# A network, or the statistical model that one copies.
+Predictor: TypeAlias = Callable[[Array], Array]
 
 
 class WeightedRows(NamedTuple):
@@ -32,7 +43,7 @@ class WeightedRows(NamedTuple):
 class Refit(NamedTuple):
     """A network, and rows that its readout was solved without."""
 
-    network: Network
+    network: Predictor
     left_out: WeightedRows
 
 
@@ -55,13 +66,16 @@ class FitEvidence:
         memory: for a series, each input's correlation time as a share of its length.
         keeps_levels: whether new rows may be taken to share the table's categories.
         note: what was held out together.
+        optimism: (m,) factors by which the tests' errors are too low, if a choice saw their rows.
+        copy_error: (m,) scaled distances of the network from the model that was tested.
+        copy: the network, if the members are versions of such a model.
     """
 
     known: WeightedRows
     total_weight: float
     scale: Array
     squares_beyond: Array
-    members: list[Network]
+    members: list[Predictor]
     tests: list[Refit]
     jackknife: list[Refit]
     rivals: list[Network]
@@ -71,6 +85,9 @@ class FitEvidence:
     memory: Array | None
     keeps_levels: bool
     note: str
+    optimism: Array | float = 1.0
+    copy_error: Array | float = 0.0
+    copy: Predictor | None = None
 
 
 def claim_for_fit(
@@ -92,6 +109,7 @@ def claim_for_fit(
         estimates = [
             measured,
             doubt(_probes(tail_probes, evidence, rng)),
+            doubt(_probes(scatter_probes, evidence, rng)),
             corners if evidence.jackknife else margins.FIT_CORNERS * corners,
             np.hypot(doubt(gap_probes(known.inputs)), jump_errors(network, known.inputs, scale)),
         ]
@@ -172,6 +190,13 @@ def _squares(refit: Refit, scale: Array) -> Array:
     return sums
 
 
+def optimism(blind: Refit, seen: Refit, scale: Array) -> Array:
+    """Return (m,) factors between two fits to one fold, of which only `blind` chose without it."""
+    ratios = np.sqrt(_squares(blind, scale) / np.maximum(_squares(seen, scale), 1e-300))
+    factors: Array = ratios.clip(*margins.FIT_OPTIMISM)
+    return factors
+
+
 def fitted_error(network: Network, evidence: FitEvidence) -> Array:
     """Return the (m,) scaled errors on the table's own rows."""
     squares = _squares(Refit(network, evidence.known), evidence.scale) + evidence.squares_beyond
@@ -188,7 +213,8 @@ def held_out_error(evidence: FitEvidence) -> Array:
     rest = (evidence.total_weight - influential) / tested
     sums = [_squares(refit, evidence.scale) * rest for refit in evidence.tests]
     sums += [_squares(refit, evidence.scale) for refit in evidence.jackknife]
-    errors: Array = np.sqrt(np.sum(sums, axis=0) / evidence.total_weight)
+    tests = np.sqrt(np.sum(sums, axis=0) / evidence.total_weight)
+    errors: Array = np.hypot(evidence.optimism * tests, evidence.copy_error)
     return errors
 
 
@@ -196,12 +222,18 @@ def _disagreement(evidence: FitEvidence, probes: Probes) -> Array:
     """Return the (m,) standard deviation among fits, summed in squares over the probes."""
     shape = len(probes.points), len(evidence.scale)
     members = np.array([member(probes.points).reshape(shape) for member in evidence.members])
-    if len(members) > 1:
+    if evidence.copy:
+        # The smaller the folds, the more alike the fits, so the jackknife sums their squares.
+        others, divisor = members, margins.FIT_JACKKNIFE
+    elif len(members) > 1:
         others, divisor = members, len(members) - 1
     else:
         refits = [refit.network for refit in evidence.jackknife] + evidence.rivals
         others, divisor = np.array([refit(probes.points) for refit in refits] or members), 1
     squares = _finite_squares((others - members.mean(axis=0)) / evidence.scale).sum(axis=0)
+    if evidence.copy:
+        slips = evidence.copy(probes.points).reshape(shape) - members.mean(axis=0)
+        squares += divisor * _finite_squares(slips / evidence.scale)
     shares = probes.shares * np.where(is_beyond(probes, evidence.draws), margins.FIT_BEYOND**2, 1)
     errors: Array = np.sqrt((squares * shares[:, None]).sum(axis=0) / divisor)
     return errors

@@ -79,6 +79,11 @@ FIT_USUAL_PEAK, FIT_STEEPEST = 4.0, 3.0
 # Each side of the rows' box that a series drifts beyond it costs this many standard deviations of
 # the output. `bench/run fit_claims`.
 FIT_OVERSHOOT = 8.0
+# A kernel that saw the held-out rows flatters them, by a factor that one fold measures. One fold is
+# few rows, so the factor is kept within these limits. `bench/run fit_designs`.
+FIT_OPTIMISM = 1.0, 3.0
+# Its folds' squared disagreements are summed, and divided by this. `bench/run fit_claims`.
+FIT_JACKKNIFE = 3
 
 
 def margin_for(table: ByInputs, inputs: int) -> float:

@@ -35,6 +35,12 @@ class TailPolicy:
     most_corner_inputs: int = 6
     # If a corner lacks this many rows, as happens by chance once in 400, new rows avoid it too.
     empty_corner: float = 6.0
+    # Without corner probes, a table of up to this many rows gets probes with this many values,
+    most_scattered_rows: int = 1500
+    scattered_values: int = 2**15
+    # unless this many of them are this much further from the rows than those are from each other.
+    scouts: int = 128
+    apart: float = 1.1
     # A random walk's memory is about a sixth of its length, and over as many rows again it moves
     # 1.2 times as far as its rows are from each other.
     drift: float = 6.0
@@ -156,6 +162,27 @@ def corner_probes(inputs: Array, rows: float, rng: np.random.Generator) -> Probe
     places = (np.arange(n) + 0.5) / n
     points = [np.interp(q, places, x) for q, x in zip(quantiles.T, ordered.T, strict=True)]
     return Probes(np.column_stack(points), held * span / count * 2**d / rows)
+
+
+def scatter_probes(inputs: Array, rows: float, rng: np.random.Generator) -> Probes:
+    """Return probes all over the box, if the inputs seem independent and have no corner probes.
+
+    With few rows for many inputs, new rows go much further along any one direction.
+    """
+    n, d = inputs.shape
+    nothing = Probes(inputs[:0], np.zeros(0))
+    if n > POLICY.most_scattered_rows or (d <= POLICY.most_corner_inputs and n >= 2**d) or n < 3:
+        return nothing
+    from scipy.spatial.distance import cdist
+
+    ranks = inputs.argsort(axis=0, kind="stable").argsort(axis=0)
+    picks = rng.integers(n, size=(max(POLICY.scattered_values // d, POLICY.probes), d))
+    some = slice(POLICY.scouts)
+    own = np.partition(cdist(rng.permutation(ranks)[some], ranks), 1, axis=1)[:, 1]
+    if np.median(cdist(picks[some], ranks).min(axis=1)) > POLICY.apart * np.median(own):
+        return nothing
+    points = np.take_along_axis(np.sort(inputs, axis=0), picks, axis=0)
+    return Probes(points, np.full(len(points), 1 / len(points)))
 
 
 def drift_probes(inputs: Array, memory: Array, rng: np.random.Generator) -> Probes:

@@ -16,8 +16,8 @@ from .tolerance import LEAST_TOLERANCE, Allowance, Relative, Tolerance, for_outp
 Table: TypeAlias = tuple[tuple[Allowance | None, ...], ...]
 
 
-def spell_derivative(output: int, outputs: int, axis: int, names: Any) -> str:
-    of = "f" if outputs == 1 else f"output {output}"
+def spell_derivative(output: int, outputs: int, axis: int, names: Any, only: str = "f") -> str:
+    of = only if outputs == 1 else f"output {output}"
     return f"the derivative of {of} by input {names[axis] if names else axis!r}"
 
 

@@ -92,11 +92,13 @@ class Teacher(NamedTuple):
     at: maps (n, d) points to the (n, m) values, and the typical error allowed at each.
     draw: returns so many new points of the domain.
     landmarks: (k, d) points at which the teacher may have narrow features.
+    peak: the largest error may be this many times the typical one that is allowed.
     """
 
     at: Callable[[Array], tuple[Array, Array]]
     draw: Callable[[int], Array]
     landmarks: Array
+    peak: float = POLICY.peak
 
 
 class _Directions:
@@ -232,7 +234,9 @@ class _Student:
         worst = np.argsort(-errors.max(axis=1), kind="stable")[: POLICY.promoted]
         self._add([part[worst] for part in table])
         largest = max(errors.max(), np.abs(self.fit.residuals).max())
-        return float(max(np.sqrt(np.square(errors).mean(axis=0).max()), largest / POLICY.peak))
+        return float(
+            max(np.sqrt(np.square(errors).mean(axis=0).max()), largest / self._teacher.peak)
+        )
 
 
 @serial_blas()

@@ -6,20 +6,11 @@ import numpy as np
 
 from ...core.arguments import Array
 from ...solvers.candidates import propose
-from ...solvers.least_squares import LeastSquares, ShallowWeights
+from ...solvers.least_squares import LeastSquares, ShallowWeights, with_ones
 from ...solvers.neurons import place_neurons
+from .misfits import SlopeUse, misfit, rms
 from .policy import NEURONS
 from .sample import ScaledRows
-
-
-def rms(weights: ShallowWeights, rows: ScaledRows) -> float:
-    """Return the root mean square error on some rows, or infinity if it overflows."""
-    if not np.isfinite(weights.readout).all():
-        return math.inf
-    with np.errstate(over="ignore", invalid="ignore"):
-        squares = np.square(weights(rows.points) - rows.targets).mean(axis=1)
-        error = math.sqrt(np.average(squares, weights=rows.weights))
-    return error if error < math.inf else math.inf
 
 
 def train_neurons(
@@ -41,31 +32,64 @@ def train_neurons(
     """
     d, m = train.points.shape[1], train.targets.shape[1]
     fit = LeastSquares(ShallowWeights.empty(activation, d, m), rng)
-    fit.set_rows(*train, ridge=0)
-    best, lowest, idle = fit.weights, rms(fit.weights, tune), 0
+    fit.set_rows(*train[:3], ridge=0)
+    best = _grown(fit, train, tune, independent, most, work, rng)
+    if d >= NEURONS.additive_inputs and (size := len(NEURONS.additive_places) * d) <= min(
+        most, NEURONS.most_additive
+    ):
+        fit = LeastSquares(_additive(activation, d, m), rng)
+        rows = train.take(slice(max(NEURONS.rows_per_weight * size, NEURONS.fewest_rows)))
+        slopes = SlopeUse.balanced(best, tune).within(
+            NEURONS.rows_per_weight * size, len(rows.points)
+        )
+        fit.set_rows(*rows[:3], NEURONS.additive_ridge, derivatives=slopes.rows(rows))
+        if misfit(fit.weights, tune) < NEURONS.additive_gain * misfit(best, tune):
+            best = _grown(fit, train, tune, independent, most, work, rng)
+    return best, rms(best, tune)
+
+
+def _additive(activation: str, d: int, m: int) -> ShallowWeights:
+    """Return gentle neurons that can make a parabola along each axis, and stay on that axis."""
+    axes = np.tile(np.eye(d), (len(NEURONS.additive_places), 1))
+    centres = axes * np.repeat(NEURONS.additive_places, d)[:, None]
+    sharpness = np.full(len(axes), NEURONS.additive_sharpness)
+    hidden = place_neurons(activation, axes, sharpness, centres, np.random.default_rng(0))
+    return ShallowWeights(activation, hidden, with_ones(axes) > 0, np.zeros((len(axes) + 1, m)))
+
+
+def _grown(
+    fit: LeastSquares,
+    train: ScaledRows,
+    tune: ScaledRows,
+    independent: float,
+    most: int,
+    work: float,
+    rng: np.random.Generator,
+) -> ShallowWeights:
+    d, m = train.points.shape[1], train.targets.shape[1]
+    best, lowest, idle = fit.weights, misfit(fit.weights, tune), 0
     while fit.work < work and idle < NEURONS.patience and lowest > NEURONS.exact:
         width, before = fit.weights.width, lowest
         count = min(max(math.ceil(NEURONS.growth * width), NEURONS.fewest_added), most - width)
         used = NEURONS.rows_per_weight * (width + count) * (d + 2)
         used = int(max(used, NEURONS.fewest_rows) * 2**idle)
         # What is left unexplained counts as noise, and sets how much a large weight must earn.
-        noise = lowest * math.sqrt(m / min(used, independent))
-        fit.set_rows(
-            *ScaledRows(*(part[:used] for part in train)),
-            noise * NEURONS.ridge,
-            noise * NEURONS.decay,
-        )
+        noise = rms(best, tune) * math.sqrt(m / min(used, independent))
+        rows = train.take(slice(used))
+        slopes = SlopeUse.balanced(best, tune).within(used, len(rows.points)).rows(rows)
+        noise /= math.sqrt(1 + slopes.importance.sum() / rows.weights.sum())
+        fit.set_rows(*rows[:3], noise * NEURONS.ridge, noise * NEURONS.decay, derivatives=slopes)
         if count:
             candidates = int(np.clip(NEURONS.candidates_each * count, *NEURONS.candidates))
             fit.grow(*propose(fit, candidates, None, rng), count)
         for _ in range(NEURONS.steps):
             gain = fit.refine()
-            if (error := rms(fit.weights, tune)) < lowest:
+            if (error := misfit(fit.weights, tune)) < lowest:
                 best, lowest = fit.weights, error
             if gain < NEURONS.least_step_gain or fit.work > work:
                 break
         idle = 0 if lowest < NEURONS.stalled * before else idle + 1
-    return best, lowest
+    return best
 
 
 def draw_neurons(

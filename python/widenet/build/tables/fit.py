@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...assess.generalization import FitEvidence, claim_for_fit
+from ...assess.generalization import FitEvidence, claim_for_fit, held_out_error
 from ...assess.levels import Levels
 from ...core.arguments import Array, positive_integer
 from ...core.environment import default_arithmetic
@@ -24,11 +24,13 @@ from .grouping import (
     make_splits,
 )
 from .keys import renumbered, row_keys
+from .kriged import fit_by_kriging, suits_kriging
 from .passes import Factors, Leverage, factor_beyond, influential_beyond
 from .policy import READOUT
-from .readings import fit_best_reading
+from .readings import Fit, fit_best_reading
 from .readout import HiddenLayer
 from .sample import Observations, RowSample
+from .slips import check_derivatives
 from .sources import ChunkedTable
 
 
@@ -41,6 +43,7 @@ def fit(
     activation: str = "tanh",
     sample_weight: Any = None,
     groups: Any = None,
+    jacobian: Any = None,
     seed: int = 0,
 ) -> Approximation:
     """Return a network with one hidden layer that predicts `y` from `X`.
@@ -59,11 +62,13 @@ def fit(
         sample_weight: (n,) weights on the rows' squared errors.
         groups: (n,) labels of any kind. Rows with one label are held out together, so the error is
             that on new groups. They replace the search for clusters and series.
+        jacobian: the derivatives of `y` by `X`, as (n, d) or (n, m, d), with NaN where they are
+            unknown. They may be noisy, but those that contradict the values raise a ValueError.
         seed: for the held-out rows and the neurons that are tried.
     """
     activation = check_universal(activation)
     width = None if width is None else positive_integer(width, "width")
-    table = ChunkedTable(X, y, sample_weight, groups)
+    table = ChunkedTable(X, y, sample_weight, groups, jacobian)
     if table.rows < 2:
         raise ValueError("fit needs at least 2 rows, to hold one out, but got 1 sample")
     columns = (width or READOUT.widths[-1]) + table.outputs
@@ -73,14 +78,30 @@ def fit(
     sample = RowSample(table, rng)
     levels = Levels(sample.rows.inputs, np.argsort(sample.rows.positions))
     grouping = group_rows(sample, levels, table.has_labels)
-    network, evidence = fit_best_reading(
-        sample,
-        grouping,
-        levels,
-        lambda by: _cross_validate(table, sample, by, activation, width, rng),
-    )
+
+    def train(rows: RowSample) -> Fit:
+        return fit_best_reading(
+            rows,
+            grouping,
+            levels,
+            lambda by: _cross_validate(table, rows, by, activation, width, rng),
+        )
+
+    network, evidence = train(sample)
+    if np.isfinite(sample.rows.jacobians).any():
+        sample = sample.with_slopes()
+        check_derivatives(sample, grouping, network, table.columns, rng)
+        network, evidence = _lower((network, evidence), train(sample))
+    if width is None and suits_kriging(sample, grouping, levels, evidence):
+        kriged = fit_by_kriging(sample, grouping, evidence, activation, table.scalar, *rng.spawn(1))
+        network, evidence = kriged or (network, evidence)
     claim = claim_for_fit(network, evidence, levels, sample.extent, rng)
     return with_claim(with_columns(network, table.columns), claim)
+
+
+def _lower(*fits: Fit) -> Fit:
+    """Return the fit with the least geometric mean of its outputs' held-out errors."""
+    return min(fits, key=lambda fit: float(np.log(held_out_error(fit[1]) + 1e-300).sum()))
 
 
 def _cross_validate(

@@ -11,8 +11,9 @@ from ...solvers.least_squares import ShallowWeights
 from .features import axis_neurons, draw_neurons, train_neurons
 from .grouping import Grouping, Split
 from .keys import renumbered
+from .misfits import SlopeUse
 from .passes import Factors
-from .policy import JACKKNIFE, NEURONS, READOUT
+from .policy import JACKKNIFE, NEURONS, READOUT, SLOPES
 from .readout import HiddenLayer, choose_regularization, residual_squares, tame_readout
 from .sample import Observations, RowSample
 
@@ -77,18 +78,21 @@ def hidden_layer(
     """Train some neurons and draw the rest: `width` in all, or as many as may help."""
     train, tune = (sample.scaling(sample.rows[part]) for part in split[:2])
     n = len(split.train)
-    most = width or min(READOUT.widths[-1] // folds, READOUT.neurons_per_row * n)
+    equations = n + np.isfinite(train.slopes).all(axis=1).sum()
+    most = width or min(READOUT.widths[-1] // folds, READOUT.neurons_per_row * int(equations))
     # A group's rows are worth between one row and all of them.
     independent = math.sqrt(n * len(np.unique(grouping.numbers[split.train])))
     independent = n if grouping.rows_are_independent else independent
-    work = NEURONS.work / folds
+    work = NEURONS.work / folds * (SLOPES.more_work if train.slopes.size else 1)
     trained, noise = train_neurons(train, tune, independent, activation, most, work, rng)
     own, d = trained.hidden, train.points.shape[1]
     if sample.is_partial and noise > NEURONS.noisy and most >= 2 * d:
         # The sample's noise has tilted the trained neurons, and these let all the rows correct it.
         own = np.vstack([own[: most - d], axis_neurons(activation, d, rng)])
     drawn = draw_neurons(trained, train.points, most - len(own), rng)
-    layer = HiddenLayer(activation, np.vstack([own, drawn]), len(own), noise, n / independent)
+    slopes = SlopeUse.balanced(trained, tune).within(SLOPES.solved / folds, n)
+    neurons = np.vstack([own, drawn])
+    layer = HiddenLayer(activation, neurons, len(own), noise, n / independent, slopes)
     if width is None and sample.is_partial:
         # The full table takes long, so the sample shows first how wide is worth trying.
         rounding = sample.rounding * math.sqrt(n)

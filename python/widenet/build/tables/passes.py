@@ -75,8 +75,7 @@ def _factor_chunk(
             waits = np.isin(groups, held_out)
             for side, chosen in enumerate((~waits, waits)):
                 if chosen.any():
-                    rows = ScaledRows(*(part[chosen] for part in scaled))
-                    pair[side] = layer.factor(rows, pair[side])
+                    pair[side] = layer.factor(scaled.take(chosen), pair[side])
     return factors
 
 
@@ -92,5 +91,7 @@ def factor_beyond(
     skipped: Array,
 ) -> list[Factors]:
     """Factor all rows but those at `skipped`, for each fold's layer and held-out groups."""
+    # The sample's derivatives are plenty.
+    scaling = scaling._replace(has_slopes=False)
     work = functools.partial(_factor_chunk, scaling, index, folds, np.sort(skipped))
     return table.map_reduce(work, _merge_all)

@@ -181,6 +181,16 @@ class NeuronPolicy:
     axis_sharpness: float = 0.3
     # They join a sample's trained neurons if those leave this share of the outputs' spread.
     noisy: float = 0.5
+    # Greedy growth misses a bowl in many inputs, of which each neuron explains too little. So a
+    # layer with one neuron of this sharpness at each of these places on each axis is tried too,
+    additive_sharpness: float = 0.4
+    additive_places: tuple[float, ...] = (-1.5, 0, 1.5)
+    # from this many inputs, and growth starts again from it if it leaves this share of the error.
+    additive_inputs: int = 8
+    additive_gain: float = 0.7
+    # It has at most this many neurons, and a first ridge that only keeps the solve regular.
+    most_additive: int = 600
+    additive_ridge: float = 1e-6
     # Gradients are taken at as many rows as this many values allow, for memory's sake.
     gradient_values: int = 2**22
     fewest_gradients: int = 16
@@ -231,6 +241,101 @@ class JackknifePolicy:
     most_noise: float = 0.1
 
 
+@dataclass(frozen=True)
+class SlopePolicy:
+    """How derivatives join the values. Set by `bench/run fit_designs`."""
+
+    # They can determine more weights, so training may take this many times the work.
+    more_work: float = 2
+    # The readouts of all the folds get about this many of them.
+    solved: int = 40_000
+    # Their errors are measured on this many rows,
+    judged_rows: int = 500
+    # and count for nothing below this share of the values' error, as for an input that is ignored.
+    least_ratio: float = 0.1
+    # The limits on a slope's weight, as a factor of its residual.
+    weights: tuple[float, float] = (1e-6, 100.0)
+
+
+@dataclass(frozen=True)
+class KrigedPolicy:
+    """When a Gaussian process is tried, and how it is copied. Set by `bench/run fit_designs`."""
+
+    # Time grows as the cube of the rows, and trained neurons catch up.
+    rows: tuple[int, int] = (12, 1200)
+    most_inputs: int = 64
+    most_outputs: int = 8
+    # Neurons within this share of an output's spread leave nothing that is worth the time.
+    exact: float = 1e-8
+    # The kernel is raced again on all the rows, with up to this many equations, or else polished.
+    raced_again: int = 250
+    # Its error falls fast with the rows, so small folds show it better. There are as many as this
+    # much work allows, in squared equations.
+    most_folds: int = 20
+    fold_work: float = 2e6
+    # The neurons' folds are larger and are averaged, so their held-out error is too high. It must
+    # leave this share of that, and not be this many times worse on any output.
+    gain: float = 0.8
+    most_loss: float = 1.25
+    # The cube reaches past the rows by their largest gap, or at most this many mean ones.
+    most_gaps: float = 6
+    # The copy may be off by this share of the model's error, but need not pass this of the spread.
+    copy_share: float = 0.1
+    finest_copy: float = 1e-10
+    # Its width: some neurons for each value or derivative, and some more, up to a limit.
+    neurons_per_equation: int = 4
+    extra_neurons: int = 200
+    most_neurons: int = 1024
+    # These shares of its points are in the rows' tails, and near the rows. The rest are anywhere.
+    in_tails: float = 0.15
+    near_rows: float = 0.25
+    # A near point is this share of the way from a row to one that is anywhere.
+    nearness: float = 0.2
+    # Far beyond the rows a kernel may swing wildly, and copying that would spoil the rest. So the
+    # error allowed grows by this factor at the cube's faces, as this power of the way there.
+    laxity: float = 200
+    laxity_power: int = 4
+    # The copy is measured at this many.
+    checked: int = 2000
+
+
+@dataclass(frozen=True)
+class SlipPolicy:
+    """When derivatives are held to contradict the values."""
+
+    # The trapezoid rule is tried between this many rows and their nearest few.
+    rows: int = 400
+    neighbours: int = 4
+    # A repair has a few numbers for each input, so it needs this many rows, and this many for each.
+    fewest_rows: int = 10
+    rows_per_input: float = 1.5
+    # Every pair of inputs is tried as a swap, up to this many.
+    most_swapped: int = 200
+    # An approximate adjoint may be off by a factor up to this.
+    least_factor: float = 1.15
+    # A repair is suspected if it leaves this share of the rule's error, in steps that each leave
+    # at most the second.
+    suspect: float = 0.6
+    step: float = 0.9
+    # It is sure if an input's repaired term is this many times the error that is left: for a sign
+    # or an order, and for a factor, where a cubic gives 3. That needs so many rows and levels.
+    sure: tuple[float, float] = (1.5, 8.0)
+    sure_rows: int = 20
+    sure_rows_per_input: int = 3
+    # An input with fewer levels is never blamed.
+    fewest_levels: int = 5
+    # Otherwise neurons are trained with and without it, for this work and up to this many.
+    work: float = 2e9
+    neurons: int = 64
+    # That is done for up to this many outputs.
+    most_confirmed: int = 3
+    # It is confirmed if it cuts the product of their errors in the values and in that derivative by
+    # this factor, and they then fit the derivative to within this share of its size.
+    gain: float = 3.0
+    fitted: float = 0.3
+
+
+SLOPES, KRIGED, SLIPS = SlopePolicy(), KrigedPolicy(), SlipPolicy()
 SAMPLE, NEIGHBOURS, SERIES = SamplePolicy(), NeighbourPolicy(), SeriesPolicy()
 NEURONS, READOUT, JACKKNIFE = NeuronPolicy(), ReadoutPolicy(), JackknifePolicy()
 READING = ReadingPolicy()

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...assess.generalization import FitEvidence, fitted_error, held_out_error
+from ...assess.generalization import FitEvidence, Predictor, fitted_error, held_out_error
 from ...assess.levels import Levels
 from ...core.arguments import Array
 from ...core.network import Network
@@ -62,7 +62,7 @@ def _better(
         loss = _ratio(held_out_error(unseen), held_out_error(evidence))
         if gain > min(loss * loss, READING.gains[1]):
             network, own = by_row
-            members = [*unseen.members, network]
+            members: list[Predictor] = [*unseen.members, network]
             evidence = replace(unseen, members=members, squares_beyond=own.squares_beyond)
             coarse = within
     other = f"among those of the table it is about {(coarse * evidence.scale).max():.3g}"

@@ -14,7 +14,7 @@ from ...assess.gaps import gap_points
 from ...core.arguments import Array
 from ...core.extension import native
 from ...solvers.least_squares import ShallowWeights, with_ones
-from .features import rms
+from .misfits import SlopeUse, misfit, rms
 from .neighbours import centres
 from .policy import NEURONS, READOUT
 from .sample import ScaledRows
@@ -32,6 +32,7 @@ class HiddenLayer(NamedTuple):
     """(H, r + 1) neurons, of which the first `trained` were trained, and left this `noise`.
 
     `repeats` rows are worth one independent row, so penalties weigh that many times less.
+    Rows that have slopes are fitted as `slopes` says.
     """
 
     activation: str
@@ -39,6 +40,7 @@ class HiddenLayer(NamedTuple):
     trained: int
     noise: float
     repeats: float
+    slopes: SlopeUse
 
     def first(self, width: int) -> "HiddenLayer":
         return self._replace(neurons=self.neurons[:width])
@@ -50,9 +52,15 @@ class HiddenLayer(NamedTuple):
         qr = onto or native.StreamingQR(len(self.neurons) + 1, rows.targets.shape[1])
         if len(rows.points):
             # An array that Dask has sent may be unaligned.
-            neurons, scales = np.require(self.neurons, requirements="A"), np.sqrt(rows.weights)
-            points = with_ones(rows.points)
-            qr.add_features(points, rows.targets, scales[:, None], neurons, self.activation)
+            neurons, extra = np.require(self.neurons, requirements="A"), self.slopes.rows(rows)
+            qr.add_features(
+                with_ones(np.vstack([rows.points, rows.points[extra.at]])),
+                np.vstack([rows.targets, extra.targets]),
+                np.sqrt(np.append(rows.weights, extra.importance))[:, None],
+                neurons,
+                self.activation,
+                np.column_stack([extra.tangents, np.zeros(len(extra.at))]),
+            )
         return qr
 
     def with_readout(self, readout: Array) -> ShallowWeights:
@@ -92,7 +100,7 @@ def choose_regularization(
         wanted[0] = rounding
         qr.add_diagonal(np.sqrt(wanted**2 - applied**2))
         applied, ridge = wanted, ridge * READOUT.ridge_step
-        errors = {w: rms(layer.solve(qr, w), tune) for w in sorted(widths)}
+        errors = {w: misfit(layer.solve(qr, w), tune) for w in sorted(widths)}
         error = min(errors.values())
         if error <= tie * lowest:
             width = next(w for w in errors if errors[w] <= tie * error)
@@ -118,7 +126,7 @@ def tame_readout(
         return best
     at, y = gap_points(x), centres(rows.targets, of)
     straight = np.column_stack([np.interp(at, x, column) for column in y.T])
-    between = ScaledRows(at[:, None], straight, np.ones(len(at)))
+    between = ScaledRows(at[:, None], straight, np.ones(len(at)), straight[..., None][..., :0])
     lowest, ridges = rms(best, between), np.ones(len(layer.neurons) + 1)
     ridges[0] = 0
     while (ridge := ridge * READOUT.ridge_step) < 1:

@@ -1,5 +1,6 @@
 """The rows of a table that are held in memory, and the scales that they set."""
 
+import copy
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class Observations:
         inputs, targets, weights: (n, d), (n, m) and (n,).
         labels: (n,) keys of the user's groups.
         positions: (n,) places in the table.
+        jacobians: (n, m, d), NaN where unknown, or (n, m, 0) if there are none.
     """
 
     inputs: Array
@@ -34,6 +36,7 @@ class Observations:
     weights: Array
     labels: Array
     positions: Array
+    jacobians: Array
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -54,29 +57,52 @@ class Observations:
         """Return those of these rows of a chunk that have any weight."""
         rows = rows[chunk.weights[rows] > 0]
         X, Y, weights = (part[rows].astype(FLOAT64, copy=False) for part in chunk[:3])
-        return cls(X, Y, weights, label_keys(chunk.labels[rows]), chunk.start + rows)
+        jacobians = chunk.jacobians[rows].astype(FLOAT64, copy=False)
+        jacobians[np.isinf(jacobians)] = np.nan  # As at the root of a square root.
+        return cls(X, Y, weights, label_keys(chunk.labels[rows]), chunk.start + rows, jacobians)
 
 
 class ScaledRows(NamedTuple):
-    """Scaled (n, r) points and (n, m) targets, and (n,) weights that are about 1."""
+    """Scaled (n, r) points and (n, m) targets, and (n,) weights that are about 1.
+
+    The slopes are (n, m, r) derivatives of the targets by the points, or (n, m, 0).
+    """
 
     points: Array
     targets: Array
     weights: Array
+    slopes: Array
+
+    def take(self, rows: Array | slice) -> "ScaledRows":
+        return ScaledRows(*(part[rows] for part in self))
 
 
 class Scaling(NamedTuple):
-    """It maps inputs to points that span about [-1, 1], without the constant columns."""
+    """It maps inputs to points that span about [-1, 1], without the constant columns.
+
+    Rows keep their derivatives only if it `has_slopes`.
+    """
 
     frame: Frame
     y_centre: Array
     y_scale: Array
     mean_weight: float
+    has_slopes: bool = False
 
     def __call__(self, rows: Observations) -> ScaledRows:
         targets = (rows.targets - self.y_centre) / self.y_scale
         points = self.frame.coordinates(rows.inputs)
-        return ScaledRows(points, targets, rows.weights / self.mean_weight)
+        slopes = rows.jacobians[..., :0]
+        if self.has_slopes:
+            factors = self.frame.scale[self.axes] / self.y_scale[:, None]
+            slopes = rows.jacobians[..., self.axes] * factors
+        return ScaledRows(points, targets, rows.weights / self.mean_weight, slopes)
+
+    @property
+    def axes(self) -> Array:
+        """The (r,) inputs that the points hold."""
+        basis = self.frame.basis
+        return np.arange(len(self.frame.scale)) if basis is None else basis.argmax(axis=1)
 
     def network(self, members: list[ShallowWeights], scalar: bool = False) -> Network:
         """Return the mean of some networks, on the table's own scales."""
@@ -153,6 +179,12 @@ class RowSample:
         self.rounding = float(_EPSILON * (SAMPLE.rounding_epsilons + farness))
         mean_weight = float(self.rows.weights.mean())
         self.scaling = Scaling(frame, *_centre_and_scale(self.rows.targets), mean_weight)
+
+    def with_slopes(self) -> "RowSample":
+        """Return this sample, for a fit that uses its derivatives."""
+        sample = copy.copy(self)
+        sample.scaling = self.scaling._replace(has_slopes=True)
+        return sample
 
 
 def _centre_and_scale(targets: Array) -> tuple[Array, Array]:
