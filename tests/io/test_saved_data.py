@@ -99,8 +99,8 @@ def test_new_pickles_name_public_classes_only():
 @pytest.mark.parametrize(
     "change",
     [
-        lambda header: header["claim"]["domain"].update(where="x < y"),
-        lambda header: header["claim"].update(relative=[0.1]),
+        lambda header: header["claim"]["domain"].update(periodic=[0]),
+        lambda header: header["claim"].update(confidence=0.9),
         lambda header: header["claim"].update(norm="mean"),
         lambda header: header["layers"][0].update(activation=["tanh", "unheard of"]),
         lambda header: header.update(form="wavelets"),

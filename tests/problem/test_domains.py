@@ -178,3 +178,13 @@ def test_f_may_round_the_other_way_on_the_boundary():
 
     model = wn.approximate(f, wn.Domain(SQUARE, where=disc), 0.1, prove=False)
     assert np.abs(model(RIM)).max() <= model.error
+
+
+def test_the_claim_holds_at_the_tip_of_a_horn():
+    def f(x, y, z):
+        return np.exp(-12 * x) + y * z
+
+    horn = wn.Domain([(0, 1)] * 3, where=lambda x, y, z: np.hypot(y - 0.45, z - 0.4) <= 0.4 * x * x)
+    model = wn.approximate(f, horn, 1e-3, prove=False)
+    X = np.linspace(0, 1, 999)[:, None] * [1, 0, 0] + [0, 0.45, 0.4]
+    assert np.abs(model(X) - f(*X.T)).max() <= model.error

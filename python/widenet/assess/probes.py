@@ -83,11 +83,11 @@ def suspects(network: Network, target: Target, count: int, rng: np.random.Genera
 
 
 def landmarks(target: Target) -> Array:
-    """Return the centre, the point nearest the origin, and points along the main diagonal."""
+    """Return the centre, the point nearest the origin, the main diagonal and a region's tips."""
     d = target.dimension
     origin = target.to_unit(np.clip(0, target.low, target.high))
     diagonal = np.linspace(0, 1, POLICY.on_diagonal)[:, None].repeat(d, axis=1)
-    return np.vstack([np.full(d, 0.5), origin, diagonal])
+    return np.vstack([np.full(d, 0.5), origin, diagonal, target.to_unit(target.tips)])
 
 
 def _takes_logs(network: Network) -> bool:

@@ -179,7 +179,10 @@ def as_bounds(
             f"domain must be (low, high) or a sequence of such pairs, but has shape {given.shape}"
         )
     pairs = tuple((low, high) for low, high in bounds.tolist())
-    may_fix = may_fix and any(low != high for low, high in pairs)
+    if may_fix and all(low == high and np.isfinite(low) for low, high in pairs):
+        raise ValueError(
+            "every axis of the domain is empty: low must be below high on at least one"
+        )
     for axis, (low, high) in enumerate(pairs):
         place = f"axis {names[axis] if names else axis!r} of the domain is ({low}, {high})"
         if any_box and low <= high and low < np.inf and high > -np.inf:

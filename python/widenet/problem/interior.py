@@ -8,6 +8,7 @@ import numpy as np
 from ..core.arguments import Array
 from .chart import Chart
 from .domain import Domain, from_unit, scattered, spell_axis
+from .tips import find_tips
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,11 @@ POLICY = InteriorPolicy()
 
 
 class Interior:
-    """Anchors that are spread over a domain's region. Raises ValueError if it is empty or tiny."""
+    """Anchors that are spread over a domain's region. Raises ValueError if it is empty or tiny.
+
+    Attributes:
+        tips: (n, d), the anchors at and toward its corners and cusps.
+    """
 
     def __init__(self, domain: Domain) -> None:
         assert domain.where is not None
@@ -80,6 +85,13 @@ class Interior:
             raise ValueError(
                 f"the region is tiny: it spans {spans.min():.1g} of axis {axis}. {advice}"
             )
+
+        tips = find_tips(
+            chart.to_unit(self._anchors), lambda unit: self._holds(chart.from_unit(unit)), self._rng
+        )
+        self.tips = chart.from_unit(tips)
+        self.tips = self.tips[self._holds(self.tips)]
+        self._anchors = np.vstack([self._anchors, self.tips])
 
     def _random_hits(self, domain: Domain) -> tuple[Array, int]:
         most = min(POLICY.most_trials, POLICY.most_coordinates // len(domain))

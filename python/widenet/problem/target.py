@@ -79,6 +79,11 @@ class Target:
         point: Array = self.nearest(self.from_unit(np.full((1, self.dimension), 0.5)))[0]
         return point
 
+    @property
+    def tips(self) -> Array:
+        """(n, d) points at and toward the corners of a region. A box has none."""
+        return self._interior.tips if self._interior else np.empty((0, len(self.domain)))
+
     def copy(self) -> "Target":
         """Return one for a worker. It has the box alone, since its points are inside already."""
         bounds = (
