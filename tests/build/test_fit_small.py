@@ -96,6 +96,14 @@ def test_gradients_that_contradict_the_values(spoil, message):
         wn.fit(frame, y, jacobian=J, width=8)
 
 
+def test_noisy_values_hide_neither_a_slip_nor_a_gain():
+    X = rows(2000)
+    y = wave(X) + np.random.default_rng(1).normal(0, 0.5, 2000)
+    with pytest.raises(ValueError, match="contradicts the values"):
+        wn.fit(X, y, jacobian=-slopes(X), width=10)
+    assert fresh_error(wn.fit(X, y, jacobian=slopes(X), width=10)) < 0.04
+
+
 @pytest.mark.parametrize("kind", ["noisy", "kinked", "too sparse", "three levels"])
 def test_true_gradients_raise_no_alarm_and_do_no_harm(kind):
     rng = np.random.default_rng(0)

@@ -26,7 +26,7 @@ from .grouping import (
 from .keys import renumbered, row_keys
 from .kriged import fit_by_kriging, suits_kriging
 from .passes import Factors, Leverage, factor_beyond, influential_beyond
-from .policy import READOUT
+from .policy import READOUT, SLOPES
 from .readings import Fit, fit_best_reading
 from .readout import HiddenLayer
 from .sample import Observations, RowSample
@@ -91,7 +91,7 @@ def fit(
     if np.isfinite(sample.rows.jacobians).any():
         sample = sample.with_slopes()
         check_derivatives(sample, grouping, network, table.columns, rng)
-        network, evidence = _lower((network, evidence), train(sample))
+        network, evidence = _unless_worse(train(sample), (network, evidence))
     if width is None and suits_kriging(sample, grouping, levels, evidence):
         kriged = fit_by_kriging(sample, grouping, evidence, activation, table.scalar, *rng.spawn(1))
         network, evidence = kriged or (network, evidence)
@@ -99,9 +99,14 @@ def fit(
     return with_claim(with_columns(network, table.columns), claim)
 
 
-def _lower(*fits: Fit) -> Fit:
-    """Return the fit with the least geometric mean of its outputs' held-out errors."""
-    return min(fits, key=lambda fit: float(np.log(held_out_error(fit[1]) + 1e-300).sum()))
+def _unless_worse(sloped: Fit, plain: Fit) -> Fit:
+    """Return the fit with derivatives, unless it is worse on held-out rows by more than chance.
+
+    Noise in the values hides what the derivatives gain, so a tie goes to them.
+    """
+    ours, theirs = (np.log(held_out_error(each[1]) + 1e-300).mean() for each in (sloped, plain))
+    tested = sum(len(test.left_out.weights) for test in sloped[1].tests)
+    return plain if ours > theirs + SLOPES.standard_errors / np.sqrt(tested) else sloped
 
 
 def _cross_validate(

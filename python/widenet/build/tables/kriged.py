@@ -103,9 +103,8 @@ class _Cube:
         return np.where(kinds < KRIGED.in_tails + KRIGED.near_rows, near, free)
 
 
-def _kriged(rows: ScaledRows, earlier: Kriging | None = None) -> Kriging:
+def _kriged(rows: ScaledRows, earlier: Kriging | None = None, *, explores: bool = True) -> Kriging:
     jacobians = 2 * rows.slopes if rows.slopes.size else None
-    explores = _equations(rows) <= KRIGED.raced_again
     unit = rows.points / 2 + 0.5
     return krige(unit, rows.targets, jacobians=jacobians, earlier=earlier, explores=explores)
 
@@ -131,6 +130,11 @@ def _is_better(errors: Array, others: Array) -> bool:
     return bool(logs.mean() < np.log(KRIGED.gain) and logs.max() < np.log(KRIGED.most_loss))
 
 
+def _wins(evidence: FitEvidence, bar: Array) -> bool:
+    """A claim allows for all the optimism that one fold showed. A choice takes a middle view."""
+    return _is_better(held_out_error(replace(evidence, optimism=np.sqrt(evidence.optimism))), bar)
+
+
 def fit_by_kriging(
     sample: RowSample,
     grouping: Grouping,
@@ -154,18 +158,19 @@ def fit_by_kriging(
     # Every fold's kernel has seen all the rows. One that has not shows how much that flatters them.
     is_hidden = ranks < grouping.count / SAMPLE.folds
     first = _kriged(rows.take(~is_hidden))
-    # These residuals flatter it, so if even they lose there is no need to go on.
+    # Its residuals flatter it. If even they lose, only a table that is short of rows goes on.
     shares = rows.weights[~is_hidden]
-    if not _is_better(np.sqrt(np.average(first.residuals**2, 0, shares)), bar):
+    leads = _is_better(np.sqrt(np.average(first.residuals**2, 0, shares)), bar)
+    if not leads and len(ranks) > KRIGED.short_rows_per_input * rows.points.shape[1]:
         return None
     blind = Refit(cube.predictor(first), sample.rows[is_hidden].weighted)
-    model = _kriged(rows, first)
+    model = _kriged(rows, first, explores=not leads or _equations(rows) <= KRIGED.raced_again)
     folds = int(np.clip(KRIGED.fold_work / _equations(rows) ** 2, SAMPLE.folds, KRIGED.most_folds))
     tests = [refit(ranks % folds == fold) for fold in range(min(folds, grouping.count))]
     evidence = replace(rival, members=[each.network for each in tests], tests=tests)
     goals = np.maximum(KRIGED.copy_share * held_out_error(evidence), KRIGED.finest_copy)
     evidence = replace(evidence, optimism=optimism(blind, refit(is_hidden), scale))
-    if not _is_better(held_out_error(evidence), bar):
+    if not _wins(evidence, bar):
         return None
 
     def teach(points: Array) -> tuple[Array, Array]:
@@ -179,4 +184,4 @@ def fit_by_kriging(
     copy_error = goals * np.sqrt(np.square((weights(points) - values) / allowed).mean(axis=0))
     network = cube.scaling.network([weights], scalar)
     evidence = replace(evidence, copy=cube.within(network), copy_error=copy_error)
-    return (network, evidence) if _is_better(held_out_error(evidence), bar) else None
+    return (network, evidence) if _wins(evidence, bar) else None

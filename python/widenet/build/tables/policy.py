@@ -253,6 +253,8 @@ class SlopePolicy:
     judged_rows: int = 500
     # and count for nothing below this share of the values' error, as for an input that is ignored.
     least_ratio: float = 0.1
+    # The fit without them must be better by this many standard errors of its held-out error.
+    standard_errors: float = 2.5
     # The limits on a slope's weight, as a factor of its residual.
     weights: tuple[float, float] = (1e-6, 100.0)
 
@@ -269,6 +271,8 @@ class KrigedPolicy:
     exact: float = 1e-8
     # The kernel is raced again on all the rows, with up to this many equations, or else polished.
     raced_again: int = 250
+    # With this few rows for each input, the last fifth of them may be what shows the structure.
+    short_rows_per_input: int = 8
     # Its error falls fast with the rows, so small folds show it better. There are as many as this
     # much work allows, in squared equations.
     most_folds: int = 20

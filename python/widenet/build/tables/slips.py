@@ -59,19 +59,27 @@ class _Trapezoids:
         residuals = rows.targets - network(rows.inputs).reshape(rows.targets.shape)
         ruled = np.einsum("pmd,pd->pm", (own[a] + own[b]) / 2, self.steps)
         self.rises = [rows.targets[b] - rows.targets[a], residuals[b] - residuals[a] + ruled]
+        self.smoothed = ruled
 
     def terms(self, repair: _Repair, output: int) -> Array:
         terms: Array = repair(self.slopes) * (self.steps / self.scale[output])
         return terms
 
     def suspect(self, output: int) -> tuple[_Repair, Array] | None:
+        """Like `_best`, by the rises, or else by the network's, since noise may drown the rises."""
+        if found := self._best(output, self.rises):
+            return found
+        found = self._best(output, [self.smoothed])
+        return (found[0], np.zeros_like(found[1])) if found and found[1].any() else None
+
+    def _best(self, output: int, versions: list[Array]) -> tuple[_Repair, Array] | None:
         """Return the repair that fits the rule best, if it fits far better than none.
 
         With it come (d,) marks on the inputs for which no bias of the rule could explain that.
         """
         d = self.steps.shape[1]
         none, found = _Repair(output * d + np.arange(d), np.ones(d)), []
-        for rises in (each[:, output] / self.scale[output] for each in self.rises):
+        for rises in (each[:, output] / self.scale[output] for each in versions):
 
             def error(repair: _Repair, rises: Array = rises) -> float:
                 left = np.linalg.norm(rises - self.terms(repair, output).sum(axis=1))
