@@ -5,7 +5,7 @@ measured on held-out rows as the neurons were, and replaces them only where it i
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,9 +21,56 @@ from ...solvers.process import Process
 from ...solvers.race import POLICY as RACE
 from ...solvers.slopes import Slopes
 from .grouping import Grouping, Kind
-from .policy import KRIGED, SAMPLE
+from .policy import SAMPLE
 from .readings import Fit
 from .sample import RowSample, ScaledRows
+
+
+@dataclass(frozen=True)
+class KrigedPolicy:
+    """When a Gaussian process is tried, and how it is copied. Set by `bench/run fit_designs`."""
+
+    # Time grows as the cube of the rows, and trained neurons catch up.
+    rows: tuple[int, int] = (12, 1200)
+    most_inputs: int = 64
+    most_outputs: int = 8
+    # Neurons within this share of an output's spread leave nothing that is worth the time.
+    exact: float = 1e-8
+    # The kernel is raced again on all the rows, with up to this many equations, or else polished.
+    raced_again: int = 250
+    # With this few rows for each input, the last fifth of them may be what shows the structure.
+    short_rows_per_input: int = 8
+    # Its error falls fast with the rows, so small folds show it better. There are as many as this
+    # much work allows, in squared equations.
+    most_folds: int = 20
+    fold_work: float = 2e6
+    # The neurons' folds are larger and are averaged, so their held-out error is too high. It must
+    # leave this share of that, and not be this many times worse on any output.
+    gain: float = 0.8
+    most_loss: float = 1.25
+    # The cube reaches past the rows by their largest gap, or at most this many mean ones.
+    most_gaps: float = 6
+    # The copy may be off by this share of the model's error, but need not pass this of the spread.
+    copy_share: float = 0.1
+    finest_copy: float = 1e-10
+    # Its width: some neurons for each value or derivative, and some more, up to a limit.
+    neurons_per_equation: int = 4
+    extra_neurons: int = 200
+    most_neurons: int = 1024
+    # These shares of its points are in the rows' tails, and near the rows. The rest are anywhere.
+    in_tails: float = 0.15
+    near_rows: float = 0.25
+    # A near point is this share of the way from a row to one that is anywhere.
+    nearness: float = 0.2
+    # Far beyond the rows a kernel may swing wildly, and copying that would spoil the rest. So the
+    # error allowed grows by this factor at the cube's faces, as this power of the way there.
+    laxity: float = 200
+    laxity_power: int = 4
+    # The copy is measured at this many.
+    checked: int = 2000
+
+
+POLICY = KrigedPolicy()
 
 
 def suits_kriging(
@@ -33,17 +80,17 @@ def suits_kriging(
     rows = sample.rows
     is_labelled_singly = grouping.kind is Kind.LABELS and grouping.count == len(rows)
     return bool(
-        KRIGED.rows[0] <= grouping.count
-        and len(rows) <= KRIGED.rows[1]
+        POLICY.rows[0] <= grouping.count
+        and len(rows) <= POLICY.rows[1]
         and not sample.is_partial
-        and len(sample.scaling.axes) <= KRIGED.most_inputs
-        and rows.targets.shape[1] <= KRIGED.most_outputs
+        and len(sample.scaling.axes) <= POLICY.most_inputs
+        and rows.targets.shape[1] <= POLICY.most_outputs
         and (grouping.kind is Kind.SETTINGS or is_labelled_singly)
         and evidence.memory is None
         # Held-out rows cannot show what a kernel does between the levels of a grid.
         and not (len(levels.gapped) or len(levels.paired) or levels.cannot_tell)
         and not np.isin(rows.targets, (0, 1)).all()
-        and held_out_error(evidence).max() > KRIGED.exact
+        and held_out_error(evidence).max() > POLICY.exact
     )
 
 
@@ -56,7 +103,7 @@ class _Cube:
         # The gap beyond an input's last value is like those between its values, unless it has ties.
         ordered = np.sort(evidence.draws, axis=0)
         gaps = np.diff(ordered, axis=0)
-        reach = np.minimum(gaps.max(axis=0), KRIGED.most_gaps * gaps.mean(axis=0))
+        reach = np.minimum(gaps.max(axis=0), POLICY.most_gaps * gaps.mean(axis=0))
         ends = ordered[0] - reach * (gaps[0] > 0), ordered[-1] + reach * (gaps[-1] > 0)
         everywhere = np.vstack([inputs, tails, *ends])
         low, high = self._low, self._high = everywhere.min(axis=0), everywhere.max(axis=0)
@@ -84,7 +131,7 @@ class _Cube:
         ends = np.where(points > 0, self._points.max(axis=0), -self._points.min(axis=0))
         depths = (np.abs(points) - ends).clip(0) / np.maximum(1 - ends, 1e-9)
         factors: Array = (
-            1 + KRIGED.laxity * depths.max(axis=1, keepdims=True) ** KRIGED.laxity_power
+            1 + POLICY.laxity * depths.max(axis=1, keepdims=True) ** POLICY.laxity_power
         )
         return factors
 
@@ -98,9 +145,9 @@ class _Cube:
         )
         kinds = rng.random((count, 1))
         near = self._points[rng.integers(n, size=count)]
-        near = np.where(kinds < KRIGED.in_tails, rng.choice(self._outer, count), near)
-        near += (free - near) * KRIGED.nearness * rng.random((count, 1))
-        return np.where(kinds < KRIGED.in_tails + KRIGED.near_rows, near, free)
+        near = np.where(kinds < POLICY.in_tails, rng.choice(self._outer, count), near)
+        near += (free - near) * POLICY.nearness * rng.random((count, 1))
+        return np.where(kinds < POLICY.in_tails + POLICY.near_rows, near, free)
 
 
 def _kriged(rows: ScaledRows, earlier: Kriging | None = None, *, explores: bool = True) -> Kriging:
@@ -126,8 +173,8 @@ def _equations(rows: ScaledRows) -> int:
 
 def _is_better(errors: Array, others: Array) -> bool:
     """Compare (m,) scaled errors."""
-    logs = np.log((errors + KRIGED.exact) / (others + KRIGED.exact))
-    return bool(logs.mean() < np.log(KRIGED.gain) and logs.max() < np.log(KRIGED.most_loss))
+    logs = np.log((errors + POLICY.exact) / (others + POLICY.exact))
+    return bool(logs.mean() < np.log(POLICY.gain) and logs.max() < np.log(POLICY.most_loss))
 
 
 def _wins(evidence: FitEvidence, bar: Array) -> bool:
@@ -161,14 +208,14 @@ def fit_by_kriging(
     # Its residuals flatter it. If even they lose, only a table that is short of rows goes on.
     shares = rows.weights[~is_hidden]
     leads = _is_better(np.sqrt(np.average(first.residuals**2, 0, shares)), bar)
-    if not leads and len(ranks) > KRIGED.short_rows_per_input * rows.points.shape[1]:
+    if not leads and len(ranks) > POLICY.short_rows_per_input * rows.points.shape[1]:
         return None
     blind = Refit(cube.predictor(first), sample.rows[is_hidden].weighted)
-    model = _kriged(rows, first, explores=not leads or _equations(rows) <= KRIGED.raced_again)
-    folds = int(np.clip(KRIGED.fold_work / _equations(rows) ** 2, SAMPLE.folds, KRIGED.most_folds))
+    model = _kriged(rows, first, explores=not leads or _equations(rows) <= POLICY.raced_again)
+    folds = int(np.clip(POLICY.fold_work / _equations(rows) ** 2, SAMPLE.folds, POLICY.most_folds))
     tests = [refit(ranks % folds == fold) for fold in range(min(folds, grouping.count))]
     evidence = replace(rival, members=[each.network for each in tests], tests=tests)
-    goals = np.maximum(KRIGED.copy_share * held_out_error(evidence), KRIGED.finest_copy)
+    goals = np.maximum(POLICY.copy_share * held_out_error(evidence), POLICY.finest_copy)
     evidence = replace(evidence, optimism=optimism(blind, refit(is_hidden), scale))
     if not _wins(evidence, bar):
         return None
@@ -177,10 +224,10 @@ def fit_by_kriging(
         values = model.mean(points / 2 + 0.5) - sample.scaling.y_centre / scale
         return values, goals * cube.laxity(points)
 
-    width = KRIGED.neurons_per_equation * _equations(rows) + KRIGED.extra_neurons
+    width = POLICY.neurons_per_equation * _equations(rows) + POLICY.extra_neurons
     teacher = Teacher(teach, cube.draw, rows.points, peak=math.inf)
-    weights, _ = distil(teacher, activation, min(width, KRIGED.most_neurons), sample.rounding, rng)
-    values, allowed = teach(points := cube.draw(KRIGED.checked))
+    weights, _ = distil(teacher, activation, min(width, POLICY.most_neurons), sample.rounding, rng)
+    values, allowed = teach(points := cube.draw(POLICY.checked))
     copy_error = goals * np.sqrt(np.square((weights(points) - values) / allowed).mean(axis=0))
     network = cube.scaling.network([weights], scalar)
     evidence = replace(evidence, copy=cube.within(network), copy_error=copy_error)

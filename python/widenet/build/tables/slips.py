@@ -8,7 +8,7 @@ held-out rows far better.
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +21,46 @@ from ...solvers.blas import serial_blas
 from .features import train_neurons
 from .grouping import Grouping, Split, make_splits
 from .misfits import rms, slope_errors
-from .policy import SLIPS
 from .sample import RowSample, ScaledRows
+
+
+@dataclass(frozen=True)
+class SlipPolicy:
+    """When derivatives are held to contradict the values."""
+
+    # The trapezoid rule is tried between this many rows and their nearest few.
+    rows: int = 400
+    neighbours: int = 4
+    # A repair has a few numbers for each input, so it needs this many rows, and this many for each.
+    fewest_rows: int = 10
+    rows_per_input: float = 1.5
+    # Every pair of inputs is tried as a swap, up to this many.
+    most_swapped: int = 200
+    # An approximate adjoint may be off by a factor up to this.
+    least_factor: float = 1.15
+    # A repair is suspected if it leaves this share of the rule's error, in steps that each leave
+    # at most the second.
+    suspect: float = 0.6
+    step: float = 0.9
+    # It is sure if an input's repaired term is this many times the error that is left: for a sign
+    # or an order, and for a factor, where a cubic gives 3. That needs so many rows and levels.
+    sure: tuple[float, float] = (1.5, 8.0)
+    sure_rows: int = 20
+    sure_rows_per_input: int = 3
+    # An input with fewer levels is never blamed.
+    fewest_levels: int = 5
+    # Otherwise neurons are trained with and without it, for this work and up to this many.
+    work: float = 2e9
+    neurons: int = 64
+    # That is done for up to this many outputs.
+    most_confirmed: int = 3
+    # It is confirmed if it cuts the product of their errors in the values and in that derivative by
+    # this factor, and they then fit the derivative to within this share of its size.
+    gain: float = 3.0
+    fitted: float = 0.3
+
+
+POLICY = SlipPolicy()
 
 
 class _Repair(NamedTuple):
@@ -44,11 +82,11 @@ class _Trapezoids:
 
         known = np.isfinite(sample.rows.jacobians).sum(axis=(1, 2))
         usable = np.flatnonzero(known == known.max())
-        rows = sample.rows[rng.permutation(usable)[: SLIPS.rows]]
+        rows = sample.rows[rng.permutation(usable)[: POLICY.rows]]
         points = sample.scaling(rows).points.clip(-1e100, 1e100)
         distances = cdist(points, points)
         nearest = np.argsort(np.where(distances > 0, distances, np.inf), axis=1, kind="stable")
-        b = nearest[:, : SLIPS.neighbours]
+        b = nearest[:, : POLICY.neighbours]
         a, b = np.repeat(np.arange(len(b)), b.shape[1]), b.ravel()
         self.rows, self.steps = len(rows), rows.inputs[b] - rows.inputs[a]
         own = network.jacobian(rows.inputs).reshape(rows.jacobians.shape)
@@ -90,24 +128,24 @@ class _Trapezoids:
                 others = [*self._reordered(best, output, rises), *self._scaled(best, output, rises)]
                 # A step must earn its place, so the first of those that are about best is taken.
                 errors = np.array([error(other) for other in others])
-                if not errors.min(initial=np.inf) < SLIPS.step * error(best):
+                if not errors.min(initial=np.inf) < POLICY.step * error(best):
                     break
-                best = others[np.argmax(SLIPS.step * errors <= errors.min())]
+                best = others[np.argmax(POLICY.step * errors <= errors.min())]
             found.append((error(best), error(none), best))
         left, _, best = min(found, key=lambda each: each[0])
-        if not left < SLIPS.suspect * min(each[1] for each in found):
+        if not left < POLICY.suspect * min(each[1] for each in found):
             return None
         # Noise shrinks a factor towards 0, so the repaired term must itself be large.
         terms = self.terms(best, output)
         sizes = np.linalg.norm([terms, terms - self.terms(none, output)], axis=1).min(axis=0)
         is_gross = (best.sources != none.sources) | (best.factors < 0)
-        is_sure = sizes > left * np.where(is_gross, *SLIPS.sure)
-        return best, is_sure & (self.rows >= max(SLIPS.sure_rows, SLIPS.sure_rows_per_input * d))
+        is_sure = sizes > left * np.where(is_gross, *POLICY.sure)
+        return best, is_sure & (self.rows >= max(POLICY.sure_rows, POLICY.sure_rows_per_input * d))
 
     def _reordered(self, repair: _Repair, output: int, rises: Array) -> Iterator[_Repair]:
         """Yield the best swap of two inputs, the other outputs' derivatives, and the transpose."""
         _, m, d = self.slopes.shape
-        if 1 < d <= SLIPS.most_swapped:
+        if 1 < d <= POLICY.most_swapped:
             slopes, steps = repair(self.slopes), self.steps / self.scale[output]
             left, least, pair = rises - (slopes * steps).sum(axis=1), np.inf, [0, 0]
             for j in range(d):
@@ -119,7 +157,7 @@ class _Trapezoids:
             order[pair] = pair[::-1]
             yield _Repair(repair.sources[order], repair.factors[order])
             yield _Repair(repair.sources[::-1], repair.factors[::-1])
-        for other in range(min(m, SLIPS.most_swapped)):
+        for other in range(min(m, POLICY.most_swapped)):
             yield _Repair(other * d + np.arange(d), np.ones(d))
         yield _Repair(output + m * np.arange(d), np.ones(d))
 
@@ -134,10 +172,10 @@ class _Trapezoids:
             1 + gains / sizes * (np.arange(d) == np.abs(gains).argmax()),
             np.full(d, rises @ total / (total @ total + 1e-300)),
         ]
-        if self.rows >= SLIPS.rows_per_input * d:
+        if self.rows >= POLICY.rows_per_input * d:
             options.append(1 + np.linalg.lstsq(terms / sizes, rises - total, rcond=None)[0] / sizes)
         for factors in (repair.factors * option for option in options):
-            is_fine = (factors > 1 / SLIPS.least_factor) & (factors < SLIPS.least_factor)
+            is_fine = (factors > 1 / POLICY.least_factor) & (factors < POLICY.least_factor)
             yield repair._replace(factors=np.where(is_fine, 1, factors))
 
 
@@ -147,7 +185,7 @@ def _held_out_errors(
     """Return the error of the values, and the (r,) errors of the slopes over their sizes."""
     values, slopes = [], []
     for train, tune, test in (map(rows.take, split) for split in splits):
-        options = len(train.points), "tanh", SLIPS.neurons, SLIPS.work
+        options = len(train.points), "tanh", POLICY.neurons, POLICY.work
         weights, _ = train_neurons(train, tune, *options, rng)
         values.append(rms(weights, test))
         slopes.append(slope_errors(weights, test))
@@ -167,18 +205,18 @@ def check_derivatives(
     m = sample.rows.targets.shape[1]
     with np.errstate(all="ignore"), serial_blas():
         trapezoids = _Trapezoids(sample, network, rng)
-        if trapezoids.rows < SLIPS.fewest_rows:
+        if trapezoids.rows < POLICY.fewest_rows:
             return
         # Values say little of slopes between a few levels, and equal steps bias the rule alike.
         levels = np.array([len(np.unique(column)) for column in sample.rows.inputs.T])
         suspects = (
             (output, *found) for output in range(m) if (found := trapezoids.suspect(output))
         )
-        for output, repair, is_sure in itertools.islice(suspects, SLIPS.most_confirmed):
-            is_wrong = is_sure & (levels >= SLIPS.sure_rows)
+        for output, repair, is_sure in itertools.islice(suspects, POLICY.most_confirmed):
+            is_wrong = is_sure & (levels >= POLICY.sure_rows)
             if not is_wrong.any():
                 is_wrong = _confirmed(sample, grouping, output, repair, rng)
-                is_wrong &= levels >= SLIPS.fewest_levels
+                is_wrong &= levels >= POLICY.fewest_levels
             if is_wrong.any():
                 raise ValueError(_spell(repair, output, int(is_wrong.argmax()), m, columns))
 
@@ -200,7 +238,7 @@ def _confirmed(
     is_wrong: Array = (repair.sources != output * d + np.arange(d)) | (repair.factors != 1)
     gains = before * slopes_before / (after * slopes_after)
     return is_wrong & np.isin(
-        np.arange(d), axes[(gains > SLIPS.gain) & (slopes_after < SLIPS.fitted)]
+        np.arange(d), axes[(gains > POLICY.gain) & (slopes_after < POLICY.fitted)]
     )
 
 
@@ -213,7 +251,7 @@ def _spell(
     source, factor = divmod(int(repair.sources[axis]), len(repair.sources)), repair.factors[axis]
     if source != (output, axis):
         slip = f"fits what it gives as {derivative(*source)}. Is their order wrong?"
-    elif 1 / SLIPS.least_factor < -factor < SLIPS.least_factor:
+    elif 1 / POLICY.least_factor < -factor < POLICY.least_factor:
         slip = "has the opposite sign."
     else:
         slip = f"is about {factor:.2g} times what it gives."
