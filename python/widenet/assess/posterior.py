@@ -193,7 +193,8 @@ class PosteriorBound:
 
         def reach(unit: Array) -> Array:
             gaps, shares = gaps_and_shares(unit)
-            return margin * gaps + shares * claimed
+            heights: Array = margin * gaps + shares * claimed
+            return heights
 
         start = covering(target, spread(POLICY.network_pool, target.dimension, self.rng), self.rng)
         start = np.vstack([start, doubt.pool[doubt.in_pool.argmax(axis=0)]])
