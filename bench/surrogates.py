@@ -19,10 +19,10 @@ import threadpoolctl
 from simulators import Case, cases
 
 CACHE = Path(os.environ.get("WIDENET_BENCH_CACHE", Path(tempfile.gettempdir(), "widenet-bench")))
-MOST_SECONDS = 100
+MOST_SECONDS = 300
 # SMT's default takes minutes past the first of these products of calls and inputs, so it then
-# gets one random start and not ten. Past the other limits, SMT's KPLS stands in for it.
-FULL_KRIGING, ANY_KRIGING, MOST_KRIGED_CALLS = 2500, 10_000, 500
+# gets one random start and not ten. Past the second, SMT's KPLS stands in for it.
+FULL_KRIGING, ANY_KRIGING = 2500, 10_000
 
 Fitted = tuple[str, Callable[[np.ndarray], np.ndarray]]
 
@@ -41,7 +41,7 @@ def smt(X: np.ndarray, y: np.ndarray) -> Fitted:
 
     if X.size <= FULL_KRIGING:
         method, model = "KRG", KRG(print_global=False)
-    elif X.size <= ANY_KRIGING and len(X) <= MOST_KRIGED_CALLS:
+    elif X.size <= ANY_KRIGING:
         method, model = "KRG, one start", KRG(print_global=False, n_start=1)
     else:
         method, model = "KPLS", KPLS(print_global=False, n_start=1, n_comp=3, theta0=[1e-2] * 3)

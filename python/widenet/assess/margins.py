@@ -49,13 +49,13 @@ GAP, UNSEEN_GAP = 3, 3
 
 # A statistical model's largest error, over the signs of it that `posterior.py` adds up. One with n
 # rows gets a further share of FEW_ROWS / n. All of these are from `bench/run few_calls claims`.
-POSTERIOR: ByInputs = (1, 2.4), (2, 2.8), (3, 3.1), (math.inf, 3.3)
+POSTERIOR: ByInputs = (1, 2.5), (2, 3.1), (3, 3.3), (math.inf, 3.6)
 FEW_ROWS = 8
 # The signs use this many of the latest batches. An error seen in one fades with this power of the
 # fall in the model's doubt. The worst leave-one-out error overstates, and counts this share.
 RECENT_BATCHES, FADING, LEFT_OUT = 2, 0.7, 0.15
 # A network's distance from the model is searched at no cost, and added with this factor.
-COPY: ByInputs = (3, 1.2), (math.inf, 1.6)
+COPY: ByInputs = (3, 1.35), (math.inf, 1.6)
 # The model's own error counts at least this share of its largest wherever that distance peaks.
 LEAST_DOUBT = 0.5
 

@@ -180,6 +180,12 @@ class PosteriorBound:
         margin = margins.margin_for(margins.POSTERIOR, doubt.pool.shape[1])
         return margin * (1 + margins.FEW_ROWS / len(doubt.rows)) * size, size
 
+    def is_lost(self, samples: Sampler) -> Array:
+        """Return (m,) truth values: whether the model could be off by an output's whole range."""
+        errors = self.model_errors()[0]
+        is_lost: Array = _within_range(errors, samples) < errors
+        return is_lost
+
     def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         doubt, target = self.doubt, samples.target
         claimed, likely = self.model_errors()
