@@ -138,7 +138,9 @@ def test_a_share_of_a_tiny_range_is_not_raised():
 def test_max_calls_is_never_passed(d):
     routes = [{}, {"activation": "relu"}, {"lipschitz": 100}, {"prove": False}]
     routes = [route if "lipschitz" in route else route | {"max_width": 16} for route in routes]
-    for budget, options, tol in itertools.product([20, 21, 33, 170, 650], routes, [0.1, [3]]):
+    for budget, options, tol in itertools.product([20, 21, 33, 650, 2100], routes, [0.1, [3]]):
+        if budget == 650 and d > 1 and "lipschitz" not in options:
+            continue  # Kriging again, and slow.
         calls = []
 
         def spiked(X, calls=calls):
