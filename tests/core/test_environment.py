@@ -15,6 +15,7 @@ from tests.oracles.exact import traced_inclusion
 from tests.oracles.reference import random_network, run_python
 from widenet.core.environment import default_arithmetic
 from widenet.core.extension import native
+from widenet.core.layers import native_names
 
 pytestmark = pytest.mark.skipif(
     (platform.machine(), platform.libc_ver()[0]) != ("x86_64", "glibc"),
@@ -79,7 +80,8 @@ def test_evaluation(mode, threads):
 def test_entries_that_keep_the_gil(mode):
     # The values are widened to float64 while the arguments are converted, and narrowed afterwards.
     rows, bias = scipy.sparse.csr_array(np.float32([[1e-40, 3]])), np.array([[0.1]])
-    arguments = 2, rows.indptr, rows.indices, rows.data, bias, "identity", rows.dtype
+    names = native_names("identity", 1)
+    arguments = 2, rows.indptr, rows.indices, rows.data, bias, names, rows.dtype
     assert_same_bits(mode, lambda: native.sparse_layer(*arguments).weight()[0])
     assert_same_bits(mode, lambda: native.sparse_layer(*arguments).bias())
     grid = False, [0.1], [0.7], [7], np.dtype(float)
@@ -102,7 +104,7 @@ def test_the_decorator_nests_and_restores(mode):
         with pytest.raises(KeyError):
             descend(2, fail=True)
         with pytest.raises(ValueError, match="unknown activation"):
-            native.dense_layer(np.eye(1), np.eye(1), "none", np.dtype(float))
+            native.dense_layer(np.eye(1), np.eye(1), native_names("none", 1), np.dtype(float))
     assert list(inspect.signature(descend).parameters) == ["depth", "fail"]
     assert descend.__doc__ == "Say what each level sees."
 
