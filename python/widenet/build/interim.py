@@ -23,10 +23,16 @@ _NOTE = "the build was stopped, so this error is estimated from the calls made u
 
 
 class Interim:
-    """A route offers networks as it goes, which costs nothing unless it is stopped."""
+    """A route offers networks as it goes, which costs nothing unless it is stopped.
 
-    def __init__(self, samples: Sampler) -> None:
-        self._samples = samples
+    Args:
+        review: sees the samples, each network, and whether it has been assessed. It may raise.
+    """
+
+    def __init__(
+        self, samples: Sampler, review: Callable[[Sampler, Network, bool], None] = lambda *_: None
+    ) -> None:
+        self._samples, self._review = samples, review
         self._offers: list[tuple[Network, Unseen]] = []
         self._lazy: Callable[[], tuple[Network, Estimator] | None] | None = None
         self._assessed: Assessment | None = None
@@ -36,6 +42,7 @@ class Interim:
         if self._offers and self._offers[-1][1].first == self._samples.count:
             self._offers.pop()
         self._offers.append((network, Unseen(self._samples.count)))
+        self._review(self._samples, network, False)
 
     def offer_lazily(self, make: Callable[[], tuple[Network, Estimator] | None]) -> None:
         """Say how to get a network and its own estimator, quickly, if the build is stopped.
@@ -48,6 +55,7 @@ class Interim:
         """Offer a network whose search ran to its end."""
         if not assessment.estimate.is_partial:
             self._assessed = assessment
+        self._review(self._samples, assessment.model.network, True)
 
     def best(self) -> Approximation | None:
         """Return the offer with the least claim, if any has the evidence for one."""

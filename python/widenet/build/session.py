@@ -18,10 +18,11 @@ from ..problem.calls import Calls, joined
 from ..problem.failures import POLICY as FAILURES
 from ..problem.jacobians import JacobianLedger
 from ..problem.ledger import Diverged, Ledger
-from ..problem.recognition import check_same_function, groups_to_check
+from ..problem.recognition import Recognition
 from ..problem.sampler import Sampler
 from ..problem.samples import Samples
-from ..problem.store import ADDED
+from ..problem.spare import Spare
+from ..problem.store import ADDED, REMOVED
 from ..problem.target import Target
 from ..problem.tolerance import Tolerance
 from ..problem.workers import shared_out
@@ -87,9 +88,10 @@ class Session:
             raise ValueError(f"failures must be 'raise' or 'skip', not {self.failures!r}")
         seconds = self.max_seconds
         self._seconds = math.inf if seconds is None else positive_number(seconds, "max_seconds")
-        self._ledger = Ledger(self.target, self.samples, self.failures == "skip", self.max_calls)
+        self._ledger = Ledger(self.target, self.samples, self.failures == "skip")
         self._ledger.on_values = self._forecast
         self._start: Start | None = None
+        self._set_aside = 0
         np.random.default_rng(self.seed)  # A bad seed should cost no call.
 
     def run(self, route: Callable[[Start], Approximation]) -> Approximation:
@@ -122,14 +124,21 @@ class Session:
 
     def _resume(self, route: Callable[[Start], Approximation]) -> Approximation:
         ledger, target, journal = self._ledger, self.target, self._ledger.journal
-        check_same_function(ledger, target, self.tolerance or Tolerance())
+        self._recognition = Recognition(ledger, target, self.tolerance or Tolerance())
+        self._recognition.check()
+        checks = ledger.asides
         options = self.task, tuple(target.domain), target.domain.log, self.tolerance, self.options
         name = hashlib.sha256(repr((options, self.seed, self.max_calls)).encode()).hexdigest()[:32]
-        first = journal.start_of(name)
+        first = journal.count_of(f"run {name}")
         target.source, chart, calls = ledger, target.chart, target.calls
-        if first is not None and not any(block.kind == ADDED for block in journal.blocks[first:]):
+        if first is not None and not {x.kind for x in journal.blocks[first:]} & {ADDED, REMOVED}:
+            # The check is not counted again, so long as the replay saves as many calls.
+            saved = len(found.points) if (found := ledger.inside(journal.blocks)) else 0
+            counted = max(journal.count_of(f"checks {name}") or 0, checks - saved)
             try:
-                model = route(self._begin(first))
+                model = route(
+                    self._begin(name, first, counted, journal.count_of(f"spare {name}") or 0)
+                )
                 if _covers(model, ledger.unused()):
                     return model
             except Diverged:
@@ -138,14 +147,17 @@ class Session:
                 if ledger.unused() is None:
                     raise
         target.chart, target.calls = chart, calls
-        journal.set_start(name, first := len(journal.blocks))
-        return route(self._begin(first))
+        first, spent = len(journal.blocks), ledger.spare.failures
+        checks += ledger.spare.checks + spent
+        journal.note_counts({f"run {name}": first, f"checks {name}": checks, f"spare {name}": 0})
+        return route(self._begin(name, first, checks, 0))
 
-    def _begin(self, first: int) -> Start:
-        """Set a route up with the journal's first blocks."""
+    def _begin(self, name: str, first: int, checks: int, spent: int) -> Start:
+        """Set a route up with the journal's first blocks, and the calls made beside them."""
         target, before = self.target, self.target.calls
         stored = self._ledger.begin(first)
-        target.calls += len(groups_to_check(self._ledger.journal.blocks[:first]))
+        target.calls += checks
+        self._set_spare_aside(name, spent)
         samples = Sampler(target, self.max_calls, self.tolerance)
         rng = np.random.default_rng(self.seed)
         if self.is_grid:
@@ -153,12 +165,33 @@ class Session:
         elif stored:  # The same seed would ask for the same points again.
             rng = np.random.default_rng([int(rng.integers(2**63)), len(stored.points)])
         jacobians = JacobianLedger(target, self._ledger, self.failures == "skip")
-        self._start = Start(samples, Interim(samples), rng, stored, jacobians)
+        self._start = Start(
+            samples, Interim(samples, self._recognition.review), rng, stored, jacobians
+        )
         if stored and not self.is_grid:
             samples.preload(stored)
         if self.failures == "skip" and (self.is_grid or not stored):
             self._check_works(samples)
         return self._start
+
+    def _set_spare_aside(self, name: str, spent: int) -> None:
+        """To the route, the spare calls look as if they had been made."""
+        journal, budget = self._ledger.journal, self.max_calls
+        if budget < math.inf:
+            wanted = Spare.wanted(budget, self.failures == "skip", self._recognition.has_unchecked)
+            self._set_aside = int(np.clip(budget - self.target.calls, 0, wanted))
+            self.target.calls += self._set_aside
+        self._ledger.spare = Spare(
+            budget,
+            self._set_aside if budget < math.inf else math.inf,
+            spent,
+            on_failures=lambda count: journal.note_counts({f"spare {name}": count}, syncs=False),
+        )
+
+    @property
+    def _calls(self) -> int:
+        spare = self._ledger.spare
+        return self.target.calls - self._set_aside + spare.failures + spare.checks
 
     def _check_works(self, samples: Sampler) -> None:
         """Raise ValueError unless f works at a few random points."""
@@ -185,14 +218,14 @@ class Session:
 
     def _out_of_time(self) -> ToleranceError:
         return ToleranceError(
-            f"The budget of max_seconds={self._seconds:g} is spent, after {self.target.calls:,} "
+            f"The budget of max_seconds={self._seconds:g} is spent, after {self._calls:,} "
             "calls. To go on from here, pass this error's .samples as samples=.",
             None,
         )
 
     def _finished(self, model: Approximation) -> Approximation:
         """Return the model with its samples, and a claim that says where f failed."""
-        changes: dict[str, Any] = {"calls": self.target.calls}
+        changes: dict[str, Any] = {"calls": self._calls}
         if count := self.target.failures:
             failures = self._ledger.failures
             note = "; ".join(filter(None, [str(failures), model.note]))
@@ -203,7 +236,7 @@ class Session:
     def _spell_calls(self) -> str:
         budget = "" if self.max_calls == math.inf else f" of {self.max_calls:,.0f}"
         failed = f" ({count:,} failed)" if (count := self.target.failures) else ""
-        return f"{self.target.calls:,}{budget} calls{failed}"
+        return f"{self._calls:,}{budget} calls{failed}"
 
     def _forecast(self) -> None:
         """Say once how long a slow f will take."""

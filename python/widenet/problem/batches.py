@@ -13,6 +13,7 @@ import numpy as np
 from ..core.arguments import Array, first_unfit
 from ..core.progress import tick
 from .calls import Attempt, Calls
+from .spare import Spare
 from .target import Target, not_finite
 
 
@@ -24,9 +25,11 @@ class PacePolicy:
     # A vectorized f may cost much for each call, however few its points. That cost is read from
     # the first two pieces, and later ones are made long enough to hold it to a share. The first has
     # a size that no number of inputs or outputs is likely to share, so a wrong shape still shows.
-    # The second is larger, or smaller if the first was slow.
+    # The second is larger, or smaller if the first was slow. A first call that loads something
+    # looks like such a cost too, so only the smaller size can confirm one.
     first_size: int = 7
-    second_sizes: tuple[int, int] = 17, 2
+    larger_size: int = 17
+    smaller_size: int = 2
     overhead_share: float = 0.1
     # The quickest of this many pieces counts, so that one pause does not cut a cheap batch.
     remembered: int = 3
@@ -93,10 +96,12 @@ class Pace:
         if not self._recent:
             return POLICY.first_size
         if not self.is_known:
-            return POLICY.second_sizes[self.seconds > POLICY.seconds]
+            return POLICY.smaller_size if self.seconds > POLICY.seconds else POLICY.larger_size
+        if self._smallest[0] > POLICY.smaller_size and self.overhead:
+            return POLICY.smaller_size
         seconds = max(POLICY.seconds, self.overhead / POLICY.overhead_share)
         # A piece that took next to nothing more than the overhead says little of its points.
-        points, spent = self._recent[-1]
+        points, spent = max(self._recent)
         each = max(self.each, POLICY.overhead_share * min(spent, self.overhead) / points)
         return max(int(seconds / (each + 1e-12)), 1)
 
@@ -107,6 +112,7 @@ class Batch:
     Args:
         keep: takes the rows of the batch that have values, those, and the seconds they took.
         skip: takes rows at which f failed, and the error. Without it, a failure stops the batch.
+        spare: pays for the points of a piece that fails as a whole, which are called again.
 
     Attributes:
         error: the first thing that has gone wrong. No more pieces are given out then.
@@ -119,7 +125,9 @@ class Batch:
         pace: Pace,
         keep: Callable[[Array, Calls, float], None],
         skip: Callable[[Array, BaseException], None] | None,
+        spare: Spare | None = None,
     ) -> None:
+        self._spare, self._at_risk = spare or Spare(), 0
         self._target, self._points, self._keep, self._skip = target, points, keep, skip
         self.pace, self._left = pace, deque([range(len(points))])
         self.error: BaseException | None = None
@@ -138,6 +146,9 @@ class Batch:
         rows, size = self._left.popleft(), self.pace.size
         if (workers := self._target.workers) > 1:
             size = min(size, math.ceil(len(self._points) / (POLICY.pieces_a_worker * workers)))
+        if self.skips and self._target.vectorized:
+            size = int(min(size, self._spare.largest_piece(self._at_risk)))
+        self._at_risk += min(size, len(rows))
         self.put_back(rows[size:])
         return rows[:size]
 
@@ -149,6 +160,7 @@ class Batch:
 
     def take(self, rows: range, attempt: Attempt) -> None:
         """Keep the values. Then stop, or skip a point that failed, or halve a piece to find it."""
+        self._at_risk -= len(rows)
         if attempt.done is not None:
             count = len(attempt.done.points)
             if attempt.shape is not None:
@@ -170,6 +182,7 @@ class Batch:
             self.put_back(rows[1:])
         else:
             self.pace.has_raised = True
+            self._spare.spend_on_failure(len(rows))
             self.put_back(rows[: len(rows) // 2], rows[len(rows) // 2 :])
 
     def _sort(self, rows: Array, calls: Calls, seconds: float) -> None:

@@ -10,7 +10,20 @@ import numpy as np
 
 from ..core.arguments import Array
 from .calls import Calls, joined, keys_of
-from .store import DERIVED, FAILED, WITHDRAWN, Block, Store, put_block, put_setting, setting
+from .store import (
+    ADDED,
+    CALLED,
+    DERIVED,
+    FAILED,
+    REMOVED,
+    REORDERED,
+    WITHDRAWN,
+    Block,
+    Store,
+    put_block,
+    put_setting,
+    setting,
+)
 
 # Far below SQLite's limit on a value.
 _BLOCK_NUMBERS = 2**22
@@ -42,6 +55,14 @@ class Layout(NamedTuple):
             return Layout(self.inputs, shape, self.names or new.names)
         raise ValueError(f"the samples have {fault}. Each function needs a Samples of its own.")
 
+    def after(self, blocks: Sequence[Block]) -> "Layout":
+        """Return the layout once these blocks have joined."""
+        names = self.names
+        for block in blocks:
+            if block.kind == REORDERED and names:
+                names = tuple(names[axis] for axis in _order_of(block))
+        return self._replace(names=names)
+
     @property
     def outputs(self) -> int:
         return self.shape[0] if self.shape else 1
@@ -55,6 +76,7 @@ class Journal:
     """Blocks are only appended, so their count names a moment.
 
     Attributes:
+        blocks: as later ones have amended them, so some may have no rows.
         unsaved: blocks that the store has not taken. They go with the next that it does.
     """
 
@@ -63,7 +85,7 @@ class Journal:
         self.layout: Layout | None = None
         self.blocks: list[Block] = []
         self.unsaved: list[Block] = []
-        self.starts: dict[str, int] = {}
+        self.counts: dict[str, int] = {}
         self._lock = threading.RLock()
         self._places: dict[bytes, int] = {}
         self._indexed = 0
@@ -85,21 +107,28 @@ class Journal:
         try:
             inputs, *rest = json.loads(setting(db, "layout") or "")
             layout = Layout(inputs, *(None if part is None else tuple(part) for part in rest))
-            for _, (points, values, _), _ in blocks:
+            for kind, (points, values, _), _ in blocks:
                 if points.shape[1] != inputs or values.shape[1] not in (0, layout.outputs):
+                    raise ValueError
+                if kind == REORDERED and sorted(points.ravel()) != list(range(inputs)):
                     raise ValueError
         except (ValueError, TypeError):
             raise self.store.damaged("its rows do not have the shape that it states") from None
-        self.layout = layout.merged(self.layout or layout, "f")
-        self.blocks += blocks
+        self._take(blocks, layout.merged(self.layout.after(blocks) if self.layout else layout, "f"))
+
+    def _take(self, blocks: Sequence[Block], layout: Layout) -> None:
+        self.layout = layout
+        for block in blocks:
+            if block.kind in (REMOVED, REORDERED):
+                self.blocks, self._places, self._indexed = amended(self.blocks, block), {}, 0
+            self.blocks.append(block)
 
     def append(self, blocks: Sequence[Block], layout: Layout, what: str, syncs: bool) -> None:
         """Keep blocks that nothing else refers to. If the store fails, memory still has them."""
         with self._lock:
             self.layout = (self.layout or layout).merged(layout, what)
             if self.store is None:
-                self.blocks += blocks
-                return
+                return self._take(blocks, self.layout.after(blocks))
             self.unsaved += [part for block in blocks for part in _split(block)]
             self._save(syncs)
 
@@ -111,26 +140,27 @@ class Journal:
             # Ctrl-C may have come just after the last commit.
             saved = {_fingerprint(block) for block in self.blocks[known:]}
             new = [x for x in self.unsaved if not saved or _fingerprint(x) not in saved]
-            if setting(db, "layout") != (layout := json.dumps(self.layout)):
-                put_setting(db, "layout", layout)
+            if setting(db, "layout") != json.dumps(layout := self.layout.after(new)):
+                put_setting(db, "layout", json.dumps(layout))
             for number, block in enumerate(new, len(self.blocks)):
                 put_block(db, number, block)
         self.unsaved = []
-        self.blocks += new
+        self._take(new, layout)
 
-    def start_of(self, run: str) -> int | None:
-        """Return the count of blocks when a run with these options began, if one has."""
+    def count_of(self, name: str) -> int | None:
+        """Return a count that a run has noted for those that resume it, if one has."""
         if self.store is None:
-            return self.starts.get(run)
+            return self.counts.get(name)
         with self.store.transaction() as db:
-            start = setting(db, f"run {run}") or ""
-        return int(start) if start.isdecimal() else None
+            count = setting(db, name) or ""
+        return int(count) if count.isdecimal() else None
 
-    def set_start(self, run: str, start: int) -> None:
-        self.starts[run] = start
+    def note_counts(self, counts: dict[str, int], syncs: bool = True) -> None:
+        self.counts.update(counts)
         if self.store:
-            with self.store.transaction(writes=True) as db:
-                put_setting(db, f"run {run}", str(start))
+            with self.store.transaction(writes=True, syncs=syncs) as db:
+                for name, count in counts.items():
+                    put_setting(db, name, str(count))
 
     def find(self, keys: list[bytes]) -> Array:
         """Return a place for each key, for `at`, or -1. A value replaces an earlier failure."""
@@ -138,7 +168,8 @@ class Journal:
             places = self._places
             for number in range(self._indexed, len(self.blocks)):
                 block = self.blocks[number]
-                keys_here = [] if block.kind == DERIVED else keys_of(block.calls.points)
+                is_call = block.kind in (CALLED, ADDED, FAILED, WITHDRAWN)
+                keys_here = keys_of(block.calls.points) if is_call else []
                 for place, key in enumerate(keys_here, number << _ROW_BITS):
                     known = places.get(key, -1)
                     if known < 0 or self.blocks[known >> _ROW_BITS].kind == FAILED:
@@ -170,8 +201,31 @@ class Journal:
 
 def gathered(blocks: Sequence[Block], *kinds: str) -> Calls | None:
     """Return the rows of the blocks of these kinds, if there are any."""
-    parts = [block.calls for block in blocks if block.kind in kinds]
+    parts = [block.calls for block in blocks if block.kind in kinds and len(block.calls.points)]
     return joined(parts) if parts else None
+
+
+def bare(kind: str, points: Array, reason: str = "") -> Block:
+    """Return a block of (n, d) points with no values."""
+    return Block(kind, Calls(points, np.empty((len(points), 0))), reason)
+
+
+def amended(blocks: Sequence[Block], change: Block) -> list[Block]:
+    """Return the blocks as a later one, which removes rows or reorders axes, leaves them."""
+    result, gone = list(blocks), set(keys_of(change.calls.points))
+    for number, (kind, calls, reason) in enumerate(blocks):
+        if change.kind == REMOVED and kind in (ADDED, DERIVED):
+            calls = calls.rows(np.array([key not in gone for key in keys_of(calls.points)], bool))
+        elif change.kind == REORDERED and kind != REORDERED:
+            (points, values, jacobians), order = calls, _order_of(change)
+            jacobians = None if jacobians is None else jacobians.take(order, -1)
+            calls = Calls(points.take(order, -1), values, jacobians)
+        result[number] = Block(kind, calls, reason)
+    return result
+
+
+def _order_of(block: Block) -> list[int]:
+    return [int(axis) for axis in block.calls.points[0]]
 
 
 def standing_failures(blocks: Sequence[Block]) -> dict[bytes, tuple[Array, str]]:
@@ -186,7 +240,7 @@ def standing_failures(blocks: Sequence[Block]) -> dict[bytes, tuple[Array, str]]
         elif kind == WITHDRAWN:
             for key in keys_of(points):
                 failures.pop(key, None)
-        else:
+        elif kind in (CALLED, ADDED):
             mended.update(keys_of(points))
     return {key: failure for key, failure in failures.items() if key not in mended}
 

@@ -17,8 +17,9 @@ from ..core.progress import tick
 from .batches import Batch, Pace
 from .calls import Calls, joined, keys_of
 from .failures import Failures
-from .journal import Layout, gathered, standing_failures
+from .journal import Layout, bare, gathered, standing_failures
 from .samples import Samples, journal_of
+from .spare import Spare
 from .store import ADDED, CALLED, FAILED, WITHDRAWN, Block
 from .target import NotFinite, Target
 
@@ -52,12 +53,12 @@ class Ledger:
         arrived: the values of a batch that has not been returned.
         on_values: is told after each piece.
         raised: the error that stopped a batch.
+        spare: pays for the calls that the route does not ask for.
+        asides: how many times `value_at` has called f.
     """
 
-    def __init__(
-        self, target: Target, samples: Samples | None, skips: bool, max_calls: float
-    ) -> None:
-        self.max_calls = max_calls
+    def __init__(self, target: Target, samples: Samples | None, skips: bool) -> None:
+        self.spare, self.asides = Spare(), 0
         self._target, self._skips, self._looks_up = target, skips, samples is not None
         self.samples = Samples() if samples is None else samples
         self.journal = journal_of(self.samples)
@@ -127,7 +128,10 @@ class Ledger:
         """After many failures in a row, raise if f fails where it has worked, as in an outage."""
         self._long_streak = 2 * len(self._streak)
         point = self.failures.good_point
-        if self._target.calls < self.max_calls and self.value_at(point) is None:
+        if self.spare.left < 1:
+            return
+        self.spare.spend_on_failure(1)
+        if self.value_at(point) is None:
             raise self.too_many(
                 f"f has stopped working: it failed {len(self._streak):,} times in a row, and then "
                 f"at {spell_point(point)}, where it had worked"
@@ -136,8 +140,7 @@ class Ledger:
     def too_many(self, what: str) -> ValueError:
         """Return the error for failures that are no property of their points, and withdraw them."""
         if self._streak:
-            calls = Calls(np.array(self._streak), np.empty((len(self._streak), 0)))
-            self._append(Block(WITHDRAWN, calls), math.inf)
+            self._append(bare(WITHDRAWN, np.array(self._streak)), math.inf)
         latest = self.failures.latest
         error = ValueError(f"{what}. The last failure: {_reason(latest)}" if latest else what)
         error.__cause__ = latest
@@ -146,6 +149,7 @@ class Ledger:
     def value_at(self, point: Array) -> Array | None:
         """Return f's (m,) value, or None for a failure that is skipped. Keep and count nothing."""
         values: list[Array] = []
+        self.asides += 1
 
         def keep(rows: Array, calls: Calls, seconds: float) -> None:
             values.append(calls.values[0])
@@ -219,12 +223,13 @@ class Ledger:
         def skip(rows: Array, error: BaseException) -> None:
             target.calls += len(rows)
             self.failures.latest = error
-            calls = Calls(points[wanted[rows]], np.empty((len(rows), 0)))
-            self._streak += list(calls.points)
-            self._append(Block(FAILED, calls, _reason(error)), self.pace.longest)
+            self._streak += list(failed := points[wanted[rows]])
+            self._append(bare(FAILED, failed, _reason(error)), self.pace.longest)
 
         chosen = points if len(wanted) == len(points) else points[wanted]
-        self._finish(Batch(target, chosen, self.pace, keep, skip if self._skips else None))
+        self._finish(
+            Batch(target, chosen, self.pace, keep, skip if self._skips else None, self.spare)
+        )
 
     def keep(self, block: Block, seconds: float) -> None:
         """Keep a copy of a block that took this long, if it is worth its memory."""

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arguments import FLOAT64, Array, finite_array, read_only, real_array, spell_point
+from ..core.columns import positions_of
 from ..core.frames import labels_of, read_frame
 from ..core.public import public
 from ..core.state import VERSION, check_version
 from .calls import Calls, keys_of
-from .journal import Journal, Layout, gathered, standing_failures
-from .store import ADDED, CALLED, DERIVED, FAILED, Block, Store, as_path
+from .journal import Journal, Layout, bare, gathered, standing_failures
+from .store import ADDED, CALLED, DERIVED, FAILED, REMOVED, Block, Store, as_path
 
 
 class Failure(NamedTuple):
@@ -52,7 +53,10 @@ class Samples:
 
     @property
     def X(self) -> Array:
-        """The points at which there is a value, (n, d), in the order of their arrival."""
+        """The points at which there is a value, (n, d), in the order of their arrival.
+
+        The columns are in the domain's order. Before the first build they are in the first frame's.
+        """
         return self._calls().points
 
     @property
@@ -84,7 +88,7 @@ class Samples:
         Args:
             X: (n, d), or (n,) with one input. A data frame is read by the names of the axes.
             y: (n,) or (n, m), finite.
-            jacobian: (n, d) or (n, m, d), with NaN where it is unknown.
+            jacobian: (n, d) or (n, m, d), by the inputs in X's order, with NaN where it is unknown.
 
         Raises:
             ValueError: the shapes do not fit, or a point is here already with another value.
@@ -103,6 +107,34 @@ class Samples:
             blocks.append(Block(DERIVED, calls.rows(gains & [key not in known for key in keys])))
         if blocks := [block for block in blocks if len(block.calls.points)]:
             journal.append(blocks, layout, "the new data", syncs=True)
+
+    def remove(self, rows: Any) -> None:
+        """Take back rows that were added by mistake. The file keeps them, but no build sees them.
+
+        Args:
+            rows: their places in `.X`: a number, several, a slice or a mask. Later rows move up.
+
+        Raises:
+            ValueError: a row came from a call of f, and not from `add`. Nothing is removed then.
+            IndexError: there is no such row.
+        """
+        (journal := journal_of(self)).refresh(to_write=True)
+        blocks = [block for block in self._blocks() if block.kind in (CALLED, ADDED)]
+        is_called = np.repeat(
+            [x.kind == CALLED for x in blocks], [len(x.calls.points) for x in blocks]
+        )
+        try:
+            chosen = np.unique(np.arange(len(is_called))[rows,])
+        except IndexError as error:
+            raise IndexError(
+                f"rows must be places among {len(is_called):,} samples: {error}"
+            ) from None
+        if len(paid := chosen[is_called[chosen].astype(bool)]):
+            raise ValueError(
+                f"row {paid[0]} came from a call of f. Only added rows can be removed."
+            )
+        if len(chosen) and journal.layout:
+            journal.append([bare(REMOVED, self.X[chosen])], journal.layout, "the rows", syncs=True)
 
     def _blocks(self) -> list[Block]:
         (journal := journal_of(self)).refresh()
@@ -137,7 +169,7 @@ class Samples:
             "version": VERSION,
             "layout": journal.layout and tuple(journal.layout),
             "blocks": [(kind, *calls, reason) for kind, calls, reason in journal.blocks],
-            "starts": dict(journal.starts),
+            "counts": dict(journal.counts),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -147,7 +179,7 @@ class Samples:
             self._opened = journal = Journal()
             journal.layout = state["layout"] and Layout(*state["layout"])
             journal.blocks = [Block(x[0], Calls(*x[1:-1]), x[-1]) for x in state["blocks"]]
-            journal.starts = state["starts"]
+            journal.counts = state.get("counts", {})
 
     def __repr__(self) -> str:
         failed = f", {count:,} failed" if (count := len(self.failures)) else ""
@@ -181,12 +213,16 @@ def _checked(X: Any, y: Any, jacobian: Any, known: Layout | None) -> tuple[Calls
     layout = Layout(points.shape[1], values.shape[1:], names)
     shape, jacobians = (len(points), layout.outputs, layout.inputs), None
     if jacobian is not None:
-        jacobians = np.array(real_array(read_frame(jacobian, "jacobian"), "jacobian"), FLOAT64)
+        is_named = names is not None and set(labels_of(jacobian) or ()) == set(names)
+        jacobian = read_frame(jacobian, "jacobian", names if is_named else None)
+        jacobians = np.array(real_array(jacobian, "jacobian"), FLOAT64)
         if [n for n in jacobians.shape if n != 1] != [n for n in shape if n != 1]:
             wanted = (*values.shape, layout.inputs)
             raise ValueError(f"jacobian has shape {jacobians.shape}, but must have shape {wanted}")
         if np.isinf(jacobians := jacobians.reshape(shape)).any():
             raise ValueError("jacobian must be finite, or NaN where it is unknown")
+        if labels and not is_named and (places := positions_of(names, labels)):
+            jacobians = jacobians.take(np.argsort(np.argsort(places)), -1)
     return Calls(points, values.reshape(shape[:2]), jacobians), layout
 
 
@@ -209,6 +245,6 @@ def _new_rows(journal: Journal, calls: Calls) -> Calls:
         raise ValueError(
             f"y is {calls.values[row].squeeze()} at {spell_point(calls.points[row])}, which "
             f"already has the value {earlier[row].squeeze()}. Samples hold one value of one "
-            "function at each point."
+            "function at each point. If an added row is wrong, take it back with samples.remove."
         )
     return calls.rows(is_new)

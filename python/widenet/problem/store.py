@@ -24,6 +24,10 @@ APPLICATION_ID, VERSION = int.from_bytes(b"wnet"), 1
 CALLED, ADDED, FAILED, WITHDRAWN = "called", "added", "failed", "withdrawn"
 # This kind has Jacobians for points whose values are in an earlier block.
 DERIVED = "derived"
+# These amend earlier blocks. One takes back the added rows at its points. The other's only "point"
+# is a new order of the axes.
+REMOVED, REORDERED = "removed", "reordered"
+_KINDS = CALLED, ADDED, FAILED, WITHDRAWN, DERIVED, REMOVED, REORDERED
 _SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
     "CREATE TABLE blocks (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, inputs INTEGER NOT NULL, "
@@ -131,6 +135,10 @@ class Store:
                 blocks.append(_decoded(*fields))
             except (ValueError, TypeError):
                 raise self.damaged(f"block {expected} is missing or has been changed") from None
+            if (kind := blocks[-1].kind) not in _KINDS:
+                raise ValueError(
+                    f"the store {self.path} has {kind!r} rows, and needs a newer widenet"
+                )
         return blocks
 
 

@@ -1,7 +1,9 @@
 """Calling the user's function."""
 
 import math
+import signal
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -161,7 +163,8 @@ class Target:
 
     def attempt(self, points: Array) -> Attempt:
         """Call the function at points of the domain, up to the first that fails. Never raises."""
-        began, error, is_failure = time.perf_counter(), None, False
+        began, is_failure = time.perf_counter(), False
+        error: BaseException | None = None
         values: list[Any] = []
         try:
             for given in [points] if self.vectorized else points:
@@ -174,11 +177,19 @@ class Target:
                     if math.isfinite(result):
                         continue
                     break
-                values.append(self._checked(result, given))
+                try:
+                    values.append(self._checked(result, given))
+                except ValueError:
+                    if (unreal := self._not_real(result, given)) is None:
+                        raise
+                    error, is_failure = unreal, True
+                    break
                 if not self.vectorized and not np.isfinite(values[-1]).all():
                     break
         except BaseException as caught:
-            error, is_failure = caught, is_failure and isinstance(caught, Exception)
+            error, is_failure = caught, is_failure and _is_own(caught)
+            if is_failure and isinstance(caught, SystemExit):
+                add_note(caught, f"{self.role} called sys.exit {_spell_place(given)}")
             if is_failure and self.vectorized and isinstance(caught, _CONFUSED):
                 add_note(
                     caught, f"{self.role} was given {self._spell_batch(points)}. {_ONE_AT_A_TIME}"
@@ -189,6 +200,29 @@ class Target:
             done = Calls(points[: len(table)], table.reshape(len(table), -1))
         return Attempt(done, self.value_shape, error, is_failure, time.perf_counter() - began)
 
+    def _not_real(self, result: Any, given: Array) -> ValueError | None:
+        """Return the failure that a result stands for, if it has a None or a complex number."""
+        try:
+            cells = np.asarray(result)
+        except ValueError:  # Some rows may be None, and others lists.
+            cells = np.fromiter(result, object) if isinstance(result, list) else np.zeros(0)
+        if cells.dtype.kind not in "cO":
+            return None
+        is_none = np.array([cell is None for cell in cells.flat], bool)
+        is_complex = np.array(
+            [isinstance(x, complex | np.complexfloating) for x in cells.flat], bool
+        )
+        if not (is_unreal := is_none | is_complex).any():
+            return None
+        if given.ndim == 2 and cells.shape[:1] == given.shape[:1]:
+            # One complex number makes its whole array complex.
+            first = int((cells.imag != 0 if cells.dtype.kind == "c" else is_unreal).argmax())
+            given = given[first * len(cells) // cells.size]
+        what = "None" if is_none.any() else "a complex number"
+        return ValueError(
+            f"{self.role} returned {what} {_spell_place(given)}, but must return real numbers"
+        )
+
     def _checked(self, result: Any, given: Array) -> Array:
         """Return float64 values, as a copy, since f may return the same buffer every time."""
         values = np.array(real_array(result, "the result of f"), FLOAT64, order="C")
@@ -197,7 +231,8 @@ class Target:
                 return np.full(self.value_shape or (), values)
             self.check_value_shape(values.shape, given)
             return values
-        n = len(given)
+        if (n := len(given)) == 1 and values.shape == (self.value_shape or ()) != (1,):
+            values = values[None]  # f has squeezed its only row.
         # A tuple of n arrays is one array for each output, however well its shape fits.
         if values.ndim not in (1, 2) or len(values) != n or is_tuple_of_arrays(result):
             raise ValueError(
@@ -228,6 +263,20 @@ class Target:
 # What a function of one point raises when it is given many.
 _CONFUSED = TypeError, ValueError, IndexError
 _ONE_AT_A_TIME = "If f takes one point at a time, pass vectorized=False."
+
+
+def _is_own(error: BaseException) -> bool:
+    """Return whether f has failed, and not Ctrl-C or a signal's handler ended the program."""
+    if not isinstance(error, SystemExit):
+        return isinstance(error, Exception)
+    handlers = [getattr(signal.getsignal(x), "__code__", None) for x in signal.valid_signals()]
+    return not any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def _spell_place(given: Array) -> str:
+    """Say where a call was, given its (d,) point or (n, d) points."""
+    first, *others = np.atleast_2d(given)[:2]
+    return f"at {spell_point(first)}" + f" or another of {len(given):,} points" * len(others)
 
 
 def is_tuple_of_arrays(result: Any) -> bool:

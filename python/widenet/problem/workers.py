@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arguments import positive_integer, spell_point
+from ..core.arguments import Array, positive_integer, spell_point
 from ..core.deadline import OutOfTime
 from ..core.progress import tick
 from .batches import Batch, run_here
@@ -138,7 +138,9 @@ def _run_futures(
                 wait(out, POLICY.grace_seconds)
             count, (lost, death) = len(out), _take_finished(out, batch)
             suspects = max(suspects - (count - len(out)), 0)
-            if death is not None and not (restart and batch.skips):
+            if death is not None and restart is None:
+                batch.error = _broken(death, batch.points(min(lost, key=min))[0])
+            elif death is not None and not batch.skips:
                 add_note(death, "A worker died while it ran f. Try workers=1 to see why.")
                 batch.error = death
             elif death is not None and restart:
@@ -162,6 +164,18 @@ def _run_futures(
         if restart is None:  # Our own pool is about to be killed.
             for future in out:
                 future.cancel()
+
+
+def _broken(death: BrokenExecutor, point: Array) -> BrokenExecutor:
+    """Return an error of the executor's own class that says what to do."""
+    error = type(death)(
+        "the executor given as workers is broken, because a worker died or could not start. The "
+        f"first call that it lost was at {spell_point(point)}. To go on, pass this error's "
+        ".samples as samples=, with a new executor. Given a number as workers, failures='skip' "
+        "replaces a worker that dies."
+    )
+    error.__cause__ = death
+    return error
 
 
 def _submitted(submit: Callable[[Piece], Future[Answer]], piece: Piece) -> Future[Answer]:
