@@ -49,6 +49,13 @@ def test_a_bowl_in_many_inputs(n, d, options):
     assert fresh_error(wn.fit(X, bowl(X), **options), bowl, fresh) < 0.02 * bowl(fresh).std()
 
 
+def test_a_kernel_that_fits_the_noise_does_not_set_the_claim():
+    rng = np.random.default_rng(0)
+    X, w = rng.integers(3, size=(1030, 20)), rng.normal(size=20)
+    model = wn.fit(X[:30], X[:30] @ w + 0.1 * rng.normal(size=30))
+    assert fresh_error(model, lambda X: X @ w, X[30:]) < 3 * model.error
+
+
 def test_exact_gradients_see_through_noisy_values_with_gaps_and_several_outputs():
     def both(X):
         return np.column_stack([wave(X), 1e6 * X[:, 0] ** 2])

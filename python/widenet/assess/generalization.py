@@ -190,10 +190,12 @@ def _squares(refit: Refit, scale: Array) -> Array:
     return sums
 
 
-def optimism(blind: Refit, seen: Refit, scale: Array) -> Array:
-    """Return (m,) factors between two fits to one fold, of which only `blind` chose without it."""
-    ratios = np.sqrt(_squares(blind, scale) / np.maximum(_squares(seen, scale), 1e-300))
-    factors: Array = ratios.clip(*margins.FIT_OPTIMISM)
+def optimism(blind: Refit, seen: Refit, evidence: FitEvidence) -> Array:
+    """Return (m,) factors for the tests, from two fits to one fold. Only `blind` never saw it."""
+    ours, theirs = (_squares(refit, evidence.scale) for refit in (blind, seen))
+    ratios = np.sqrt(ours / np.maximum(theirs, 1e-300)).clip(1, margins.FIT_OPTIMISM)
+    floor = np.sqrt(ours / blind.left_out.weights.sum()) / margins.FIT_BLIND
+    factors: Array = np.maximum(ratios, floor / np.maximum(held_out_error(evidence), 1e-100))
     return factors
 
 

@@ -80,8 +80,9 @@ FIT_USUAL_PEAK, FIT_STEEPEST = 4.0, 3.0
 # the output. `bench/run fit_claims`.
 FIT_OVERSHOOT = 8.0
 # A kernel that saw the held-out rows flatters them, by a factor that one fold measures. One fold is
-# few rows, so the factor is kept within these limits. `bench/run fit_designs`.
-FIT_OPTIMISM = 1.0, 3.0
+# few rows, so the factor is at most the first of these. But the claim is never below that fold's
+# error, by a kernel that did not see it, over the second. `bench/run fit_designs`.
+FIT_OPTIMISM, FIT_BLIND = 3.0, 2.0
 # Its folds' squared disagreements are summed, and divided by this. `bench/run fit_claims`.
 FIT_JACKKNIFE = 3
 

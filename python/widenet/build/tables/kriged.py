@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...assess import margins
 from ...assess.generalization import FitEvidence, Predictor, Refit, held_out_error, optimism
 from ...assess.levels import Levels
 from ...assess.tails import tail_probes
@@ -34,6 +35,9 @@ class KrigedPolicy:
     rows: tuple[int, int] = (12, 1200)
     most_inputs: int = 64
     most_outputs: int = 8
+    # With tails heavier than a normal law's, new rows leave the cube, and nothing guides the copy
+    # there. This is the most kurtosis of an input. `bench/run fit_claims`.
+    kurtosis: float = 3.5
     # Neurons within this share of an output's spread leave nothing that is worth the time.
     exact: float = 1e-8
     # The kernel is raced again on all the rows, with up to this many equations, or else polished.
@@ -73,6 +77,13 @@ class KrigedPolicy:
 POLICY = KrigedPolicy()
 
 
+def _has_heavy_tails(points: Array) -> bool:
+    squares = np.square((points - points.mean(axis=0)).clip(-1e50, 1e50))
+    is_heavy = np.square(squares).mean(axis=0) > POLICY.kurtosis * squares.mean(axis=0) ** 2
+    # A rare flag has no tail.
+    return any(len(np.unique(column)) > 2 for column in points.T[is_heavy])
+
+
 def suits_kriging(
     sample: RowSample, grouping: Grouping, levels: Levels, evidence: FitEvidence
 ) -> bool:
@@ -90,6 +101,7 @@ def suits_kriging(
         # Held-out rows cannot show what a kernel does between the levels of a grid.
         and not (len(levels.gapped) or len(levels.paired) or levels.cannot_tell)
         and not np.isin(rows.targets, (0, 1)).all()
+        and not _has_heavy_tails(sample.scaling(rows).points)
         and held_out_error(evidence).max() > POLICY.exact
     )
 
@@ -179,7 +191,8 @@ def _is_better(errors: Array, others: Array) -> bool:
 
 def _wins(evidence: FitEvidence, bar: Array) -> bool:
     """A claim allows for all the optimism that one fold showed. A choice takes a middle view."""
-    return _is_better(held_out_error(replace(evidence, optimism=np.sqrt(evidence.optimism))), bar)
+    factors = np.sqrt(np.minimum(evidence.optimism, margins.FIT_OPTIMISM))
+    return _is_better(held_out_error(replace(evidence, optimism=factors)), bar)
 
 
 def fit_by_kriging(
@@ -216,7 +229,7 @@ def fit_by_kriging(
     tests = [refit(ranks % folds == fold) for fold in range(min(folds, grouping.count))]
     evidence = replace(rival, members=[each.network for each in tests], tests=tests)
     goals = np.maximum(POLICY.copy_share * held_out_error(evidence), POLICY.finest_copy)
-    evidence = replace(evidence, optimism=optimism(blind, refit(is_hidden), scale))
+    evidence = replace(evidence, optimism=optimism(blind, refit(is_hidden), evidence))
     if not _wins(evidence, bar):
         return None
 
