@@ -82,7 +82,8 @@ class Pace:
     @property
     def each(self) -> float:
         """The seconds that one more point takes."""
-        rates = [max(seconds - self.overhead, 0) / points for points, seconds in self._recent]
+        overhead = self.overhead
+        rates = [max(seconds - overhead, 0) / points for points, seconds in self._recent]
         return min(rates, default=0)
 
     @property
@@ -97,12 +98,12 @@ class Pace:
             return POLICY.first_size
         if not self.is_known:
             return POLICY.smaller_size if self.seconds > POLICY.seconds else POLICY.larger_size
-        if self._smallest[0] > POLICY.smaller_size and self.overhead:
+        if (overhead := self.overhead) and self._smallest[0] > POLICY.smaller_size:
             return POLICY.smaller_size
-        seconds = max(POLICY.seconds, self.overhead / POLICY.overhead_share)
+        seconds = max(POLICY.seconds, overhead / POLICY.overhead_share)
         # A piece that took next to nothing more than the overhead says little of its points.
         points, spent = max(self._recent)
-        each = max(self.each, POLICY.overhead_share * min(spent, self.overhead) / points)
+        each = max(self.each, POLICY.overhead_share * min(spent, overhead) / points)
         return max(int(seconds / (each + 1e-12)), 1)
 
 

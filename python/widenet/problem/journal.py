@@ -57,11 +57,11 @@ class Layout(NamedTuple):
 
     def after(self, blocks: Sequence[Block]) -> "Layout":
         """Return the layout once these blocks have joined."""
-        names = self.names
+        layout = self
         for block in blocks:
-            if block.kind == REORDERED and names:
-                names = tuple(names[axis] for axis in _order_of(block))
-        return self._replace(names=names)
+            if block.kind == REORDERED and (names := layout.names):
+                layout = layout._replace(names=tuple(names[axis] for axis in _order_of(block)))
+        return layout
 
     @property
     def outputs(self) -> int:
@@ -126,7 +126,8 @@ class Journal:
     def append(self, blocks: Sequence[Block], layout: Layout, what: str, syncs: bool) -> None:
         """Keep blocks that nothing else refers to. If the store fails, memory still has them."""
         with self._lock:
-            self.layout = (self.layout or layout).merged(layout, what)
+            if self.layout is None or layout != self.layout:
+                self.layout = (self.layout or layout).merged(layout, what)
             if self.store is None:
                 return self._take(blocks, self.layout.after(blocks))
             self.unsaved += [part for block in blocks for part in _split(block)]

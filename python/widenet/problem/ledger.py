@@ -170,11 +170,15 @@ class Ledger:
         self.arrived = []
         if self._looks_up:
             self._look_up_or_call(points)
+        elif not self._skips:
+            self._call(points, None)
         else:
             wanted = np.flatnonzero(~self.failures.are_known(points))
             self._target.calls += len(points) - len(wanted)
             self._call(points, wanted)
         arrived, self.arrived = self.arrived, []
+        if len(arrived) == 1 and not (self._looks_up or self._skips):  # All, and in order.
+            return arrived[0][1], np.ones(len(points), bool)
         is_good, calls = np.zeros(len(points), bool), None
         if arrived:
             rows, calls = np.concatenate([x for x, _ in arrived]), joined([x for _, x in arrived])
@@ -209,12 +213,12 @@ class Ledger:
             if block.kind != FAILED:
                 self.arrived.append((np.array(repeats)[rows], block.calls))
 
-    def _call(self, points: Array, wanted: Array) -> None:
-        """Call f at these rows of the points."""
+    def _call(self, points: Array, wanted: Array | None) -> None:
+        """Call f at these rows of the points, or at all."""
         target = self._target
 
         def keep(rows: Array, calls: Calls, seconds: float) -> None:
-            self.arrived.append((wanted[rows], calls))
+            self.arrived.append((rows if wanted is None else wanted[rows], calls))
             self._streak, self._long_streak = [], POLICY.long_streak
             target.calls += len(rows)
             self.keep(Block(CALLED, calls), seconds)
@@ -223,21 +227,22 @@ class Ledger:
         def skip(rows: Array, error: BaseException) -> None:
             target.calls += len(rows)
             self.failures.latest = error
-            self._streak += list(failed := points[wanted[rows]])
+            self._streak += list(failed := chosen[rows])
             self._append(bare(FAILED, failed, _reason(error)), self.pace.longest)
 
-        chosen = points if len(wanted) == len(points) else points[wanted]
+        chosen = points if wanted is None or len(wanted) == len(points) else points[wanted]
         self._finish(
             Batch(target, chosen, self.pace, keep, skip if self._skips else None, self.spare)
         )
 
     def keep(self, block: Block, seconds: float) -> None:
         """Keep a copy of a block that took this long, if it is worth its memory."""
-        numbers = sum(part.size for part in block.calls if part is not None)
+        kind, calls, reason = block
+        numbers = sum(part.size for part in calls if part is not None)
         self._numbers += numbers
         is_dear = seconds > POLICY.seconds_a_number * numbers
         if self._looks_up or is_dear or self._numbers <= POLICY.free_numbers:
-            self._append(block._replace(calls=block.calls.copy()), seconds)
+            self._append(Block(kind, calls.copy(), reason), seconds)
 
     def _append(self, block: Block, seconds: float) -> None:
         self.journal.append([block], self.layout, "f", seconds > POLICY.syncing_seconds)

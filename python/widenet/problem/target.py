@@ -286,11 +286,12 @@ def is_tuple_of_arrays(result: Any) -> bool:
 def _clipped(points: Array, low: Array, high: Array) -> Array:
     """Like `np.clip`, but on long rows of many points each, along which numpy is quicker."""
     if len(points) < _CLIPPED_TOGETHER**2:
-        return np.clip(points, low, high)
-    result = np.array(points, FLOAT64, order="C")
-    most, rest = np.split(result, [len(points) - len(points) % _CLIPPED_TOGETHER])
-    rows = most.reshape(-1, _CLIPPED_TOGETHER * len(low))
-    np.maximum(rows, np.tile(low, _CLIPPED_TOGETHER), out=rows)
-    np.minimum(rows, np.tile(high, _CLIPPED_TOGETHER), out=rows)
-    np.clip(rest, low, high, out=rest)
+        return points.clip(low, high)
+    result, most = np.empty(points.shape), len(points) - len(points) % _CLIPPED_TOGETHER
+    rows = result[:most].reshape(-1, _CLIPPED_TOGETHER * len(low))
+    np.maximum(
+        points[:most].reshape(rows.shape), low[None].repeat(_CLIPPED_TOGETHER, 0).ravel(), out=rows
+    )
+    np.minimum(rows, high[None].repeat(_CLIPPED_TOGETHER, 0).ravel(), out=rows)
+    result[most:] = points[most:].clip(low, high)
     return result
