@@ -123,7 +123,7 @@ class Growth:
                 if not is_fitted or progress.idle_rounds > STEPS.idle_without_growth:
                     distance = math.log(max(error / selection.goal, 1))
                     share = STEPS.least_growth + STEPS.growth_per_log * distance
-                    self._grow(min(share, STEPS.most_growth))
+                    self._grow(min(share, STEPS.most_growth), progress.idle_rounds)
                 else:
                     self._load_rows()
 
@@ -284,7 +284,9 @@ class Growth:
         errors[self._rows] = 0
         least = min(ROWS.promoted_above * typical, ROWS.promoted_near_largest * errors.max())
         bad = np.flatnonzero(errors > least)
-        most = max(int(ROWS.promoted * len(self._rows)), ROWS.fewest_promoted)
+        # A confined error takes many rounds, in which a share of all the rows would compound.
+        rows = self._spread_rows if self._is_confined else len(self._rows)
+        most = max(int(ROWS.promoted * rows), ROWS.fewest_promoted)
         if len(bad) > most:
             # Searches leave clusters of samples, so rows are drawn, and not just ranked.
             odds = np.square(errors[bad] / errors.max())
@@ -295,9 +297,10 @@ class Growth:
     def _most_width(self) -> int:
         return self._request.max_width or STEPS.default_max_width
 
-    def _grow(self, share: float) -> None:
+    def _grow(self, share: float, idle_rounds: int) -> None:
         fit = self._fit
-        width = fit.weights.width
+        width, is_far = fit.weights.width, self._fitted_error() > STEPS.far_if_confined
+        share *= STEPS.growth_if_confined if self._is_confined and not is_far else 1
         count = min(
             max(math.ceil(share * width), 1 if width < 2 else 2), self._most_width() - width
         )
@@ -316,7 +319,7 @@ class Growth:
             candidates = int(np.clip(STEPS.candidates_each * count, *STEPS.candidates))
             links, at_faces = self._frame.links, int(STEPS.at_faces * candidates)
             fit.grow(*propose(fit, candidates, links, self._rng, at_faces), count)
-        if self._is_confined and self._fitted_error() > STEPS.far_if_confined:
+        if self._is_confined and is_far and idle_rounds <= STEPS.idle_if_confined:
             fit.prune(int(STEPS.pruned_if_confined * width), STEPS.loss_if_confined * fit.loss)
         else:
             fit.prune(int(STEPS.pruned * width), STEPS.pruning_loss * fit.loss)

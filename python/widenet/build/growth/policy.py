@@ -97,10 +97,13 @@ class StepPolicy:
     pruned: float = 1 / 8
     pruning_loss: float = 0.01
     # A confined error needs more steps rather than more neurons, so far more are dropped, while
-    # it is far from the tolerance.
+    # it is far from the tolerance and has fallen within some rounds.
+    idle_if_confined: int = 3
     far_if_confined: float = 3
     pruned_if_confined: float = 0.35
     loss_if_confined: float = 0.1
+    # Nearer than that, it grows by this much of the usual share.
+    growth_if_confined: float = 0.3
     # The last pruning gets a share of the work so far and a little more, up to a limit. It is
     # skipped after a long fit, where one round would pass that limit.
     pruning_share: float = 0.3
