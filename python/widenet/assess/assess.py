@@ -120,9 +120,11 @@ def assess(
             if prover.insists and (errors <= allowed).all():
                 reason = Reason.REQUIRED_PROOF_FAILED
 
+    objection = "" if guarantee == "proved" else estimate.objection
+    note = "; ".join(filter(None, [objection, note]))
     claim = replace(claim_for(network, samples, errors, guarantee, absolute), note=note)
     seen = samples.errors(network)
-    if reason is None and (errors <= allowed).all():
+    if reason is None and not objection and (errors <= allowed).all():
         reason = Reason.WITHIN_TOLERANCE
         met = tolerance.stated(allowed) if tolerance else ()
         claim = replace(claim, tolerances=met[:m] if asked else None)

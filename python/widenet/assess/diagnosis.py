@@ -51,6 +51,8 @@ def conclude(assessment: Assessment, why: str = "") -> Approximation:
         found += joint.spell_column(output, model.domain.names)
     if assessment.worst is not None:
         found += f", and is largest near {spell_point(assessment.worst)}"
+    if model.guarantee != "proved" and (objection := assessment.estimate.objection):
+        why = f"But {objection}. {why}"
     raise ToleranceError(f"{assessment.tolerance} was not met: {found}. {why}".rstrip(), model)
 
 

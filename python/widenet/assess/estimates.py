@@ -19,12 +19,14 @@ class Estimate(NamedTuple):
             proof is worth trying.
         guarantee: "measured" or "conditional".
         is_partial: the search stopped once it was above its aims, so this can only reject.
+        objection: why the evidence cannot show that a tolerance is met, however low `errors` are.
     """
 
     errors: Array
     likely: Array
     guarantee: str = "measured"
     is_partial: bool = False
+    objection: str = ""
 
 
 class Estimator(Protocol):

@@ -54,6 +54,10 @@ FEW_ROWS = 8
 # The signs use this many of the latest batches. An error seen in one fades with this power of the
 # fall in the model's doubt. The worst leave-one-out error overstates, and counts this share.
 RECENT_BATCHES, FADING, LEFT_OUT = 2, 0.7, 0.15
+# A doubt that is some times the largest at which a row was predicted is not calibrated, and the
+# claim grows by this power of that ratio. Rows that miss the corners add a factor.
+# `bench/run stopped stored`.
+BEYOND_TESTED, UNAIMED = 0.25, 2.0
 # A network's distance from the model is searched at no cost, and added with this factor.
 COPY: ByInputs = (3, 1.35), (math.inf, 1.6)
 # The model's own error counts at least this share of its largest wherever that distance peaks.

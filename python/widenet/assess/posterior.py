@@ -15,8 +15,10 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..core.network import Network
+from ..problem.chart import Chart
 from ..problem.sampler import Sampler
 from . import margins
+from .coverage import UNSEEN_PART, Coverage, coverage
 from .estimates import Estimate
 from .pools import covering, evolve
 from .probes import spread
@@ -36,6 +38,8 @@ class PosteriorPolicy:
     network_pool: int = 2000
     # One failure may be chance. This many, with no success nearer, mark a place where f fails.
     failures: int = 2
+    # With this many of the design's own calls, the corners that matter have been tried.
+    aimed_rows: int = 12
 
 
 POLICY = PosteriorPolicy()
@@ -75,6 +79,7 @@ class Doubt:
         worst_left_out: (m,), the largest leave-one-out errors.
         pool: (N, d) points of the unit cube, which cover it and crowd where the doubt peaks.
         in_pool: (N, m), the doubt at each.
+        coverage: of the domain by the rows, less any places where f fails.
     """
 
     def __init__(
@@ -94,6 +99,28 @@ class Doubt:
         self._squares = np.square(residuals / expected)
         pool = covering(target, spread(POLICY.pool, target.dimension, rng), rng)
         self.pool, self.in_pool = evolve(lambda unit: self(unit)[1], pool, target, rng)
+        self.coverage = self._coverage(rng) if samples.stored else Coverage.WHOLE
+
+    def _coverage(self, rng: np.random.Generator) -> Coverage:
+        """Judge the calls on the axes that the user gave, since stored ones know of no others."""
+        samples, target = self._samples, self._samples.target
+        chart = Chart(target.domain, target.domain.log)
+        even = chart.from_unit(rng.random((POLICY.pool, target.dimension)))
+        even = even if target.domain.where is None else even[target.domain.where(even)]
+        called, outer = map(target.from_unit, (np.vstack([self._known, self.failed]), self.pool))
+        even, outer = (x[~self.is_failing(target.to_unit(x))] for x in (even, outer))
+        found = coverage(*map(chart.to_unit, (called, even, outer)))
+        is_aimed = (self.rows >= samples.stored).sum() >= POLICY.aimed_rows
+        return Coverage.WHOLE if found is Coverage.INTERIOR and is_aimed else found
+
+    def beyond_tested(self) -> Array:
+        """Return (m,) ratios, from 1: the largest deviation, over the largest at a row left out."""
+        if not self._samples.stored:  # The design has called wherever the deviation was largest.
+            return np.ones(self.in_pool.shape[1])
+        mean, deviations = self.model.predict(self.pool[self.in_pool.argmax(0)], with_noise=True)
+        tested = self.in_units(self.model.deviations, self._samples.values[self.rows]).max(axis=0)
+        ratios: Array = self.in_units(deviations, mean).diagonal() / (tested + 1e-300)
+        return np.maximum(ratios, 1)
 
     def __call__(self, unit: Array) -> tuple[Array, Array]:
         """Return the (k, m) predictions, and the doubts in the samples' units."""
@@ -178,12 +205,15 @@ class PosteriorBound:
         ]
         size = np.minimum(np.hypot.reduce(signs, axis=0), _LARGEST)
         margin = margins.margin_for(margins.POSTERIOR, doubt.pool.shape[1])
-        return margin * (1 + margins.FEW_ROWS / len(doubt.rows)) * size, size
+        claimed = margin * (1 + margins.FEW_ROWS / len(doubt.rows)) * size
+        claimed *= doubt.beyond_tested() ** margins.BEYOND_TESTED
+        claimed *= 1 if doubt.coverage is Coverage.WHOLE else margins.UNAIMED
+        return np.minimum(claimed, margin * _LARGEST), size
 
     def is_lost(self, samples: Sampler) -> Array:
         """Return (m,) truth values: whether the model could be off by an output's whole range."""
         errors = self.model_errors()[0]
-        is_lost: Array = _within_range(errors, samples) < errors
+        is_lost: Array = self._within_range(errors, samples) < errors
         return is_lost
 
     def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
@@ -208,15 +238,26 @@ class PosteriorBound:
         gaps = gaps_and_shares(pool[heights.argmax(axis=0)])[0].max(axis=0)
         seen = np.maximum(samples.errors(network).max(axis=0), gaps)
         noise = rounding_noise(network, samples)
-        errors = _within_range(np.maximum(heights.max(axis=0), margin * seen) + noise, samples)
+        errors = np.maximum(heights.max(axis=0), margin * seen) + noise
+        errors = self._within_range(errors, samples)
+        if has_gaps := doubt.coverage is Coverage.PARTIAL:
+            values = np.vstack([samples.values, doubt(doubt.pool)[0]])
+            errors = np.maximum(errors, margins.UNSEEN_GAP * _span(values, samples))
         errors = np.maximum(
             errors, margins.margin_for(margins.SEARCH, target.dimension) * seen + noise
         )
-        return Estimate(errors, np.minimum(np.maximum(likely, seen) + noise, errors))
+        likely = np.minimum(np.maximum(likely, seen) + noise, errors)
+        return Estimate(errors, likely, objection=UNSEEN_PART * has_gaps)
+
+    def _within_range(self, errors: Array, samples: Sampler) -> Array:
+        """Return (m,) errors, cut to the samples' range if that can stand for the range of f."""
+        if self.doubt.coverage is Coverage.WHOLE:
+            return np.minimum(errors, _span(samples.values, samples))
+        return errors
 
 
-def _within_range(errors: Array, samples: Sampler) -> Array:
-    """Return (m,) errors, cut to what a value anywhere in the samples' range could be off by."""
+def _span(values: Array, samples: Sampler) -> Array:
+    """Return the (m,) errors that a value anywhere in the range of these could have."""
     with np.errstate(over="ignore"):
-        cut: Array = np.minimum(errors, np.ptp(samples.values, axis=0) / samples.sizes.min(axis=0))
-    return cut
+        span: Array = np.minimum(np.ptp(values, axis=0) / samples.sizes.min(axis=0), _LARGEST)
+    return span

@@ -11,6 +11,7 @@ from ..core.network import Network
 from ..problem.sampler import Sampler
 from ..problem.target import Target
 from . import margins
+from .coverage import UNSEEN_PART
 from .estimates import Estimate
 from .probes import bending_layer, on_unit_cube, suspects
 from .search import rounding_noise
@@ -66,11 +67,12 @@ class Unseen:
         most = np.maximum(errors, margins.UNSEEN_GAP * np.maximum(*swings))
         seen, unseen = (_some(x) for x in np.split(samples.points, [self.first]))
         places = [target.to_unit(x) for x in (seen, _some(unseen, POLICY.candidates), points)]
-        if count >= POLICY.fewest and not _leaves_gaps(*places):
+        has_gaps = count >= POLICY.fewest and _leaves_gaps(*places)
+        if count >= POLICY.fewest and not has_gaps:
             growth = _extrapolation(network, target, *places) ** margins.EXTRAPOLATION
             most = np.minimum(most, errors * growth)
         errors = most + rounding_noise(network, samples)
-        return Estimate(errors, errors)
+        return Estimate(errors, errors, objection=UNSEEN_PART * has_gaps)
 
 
 def _leaves_gaps(seen: Array, unseen: Array, candidates: Array) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...assess.assess import Assessment, Reason, assess, resolution
+from ...assess.coverage import Coverage
 from ...assess.diagnosis import conclude
 from ...assess.estimates import Estimator
 from ...assess.measurement import CallBudget
@@ -57,6 +58,8 @@ class SequentialPolicy:
     # No claim is accepted before this many batches have tested the model, or this many calls.
     fewest_forecasts: int = 2
     fewest_calls: int = 20
+    # After stored rows that no design chose, those batches are at most this large.
+    first_tests: int = 8
     # A copy's typical error is this share of the model's. If the tolerance leaves room, it may be
     # this share of that, which makes a narrower network.
     copy_share: float = 0.25
@@ -90,6 +93,8 @@ class SequentialDesign:
         self._forecasts: list[Forecast] = []
         self._failed = np.empty((0, len(self._samples.target.domain)))
         self._explored = 0
+        # The forecasts before this one were not of calls where the model knew least.
+        self._first_test = 0
 
     def run(self) -> Approximation:
         request, samples = self._request, self._samples
@@ -102,7 +107,8 @@ class SequentialDesign:
                 is_near_end = samples.calls_left <= POLICY.last_batches * self._last_size()
                 if is_near_end and self._is_past_proving(likely):
                     samples.reserved = 0
-                is_tested = len(self._forecasts) >= POLICY.fewest_forecasts
+                is_tested = len(self._forecasts) - self._first_test >= POLICY.fewest_forecasts
+                is_tested &= self._doubt.coverage is not Coverage.PARTIAL
                 is_tested &= samples.count >= POLICY.fewest_calls
                 if not samples.calls_left or (is_tested and claimed <= 1):
                     assessment = self._assess()
@@ -125,13 +131,25 @@ class SequentialDesign:
             and not self._request.prover.insists
         ):
             samples.reserved = 0
-        if (missing := int(min(count - samples.count, samples.calls_left))) > 0:
-            missing += int(samples.calls_left - missing) % self._multiple()
-            self._call(samples.target.probes(first_design(missing, d, self._rng), self._rng))
-        if missing > 0 and samples.calls_left:
+        if is_new := samples.count < count and samples.calls_left > 0:
+            self._spread(count - samples.count)
+        if is_new and samples.calls_left:
             self._fit(samples.distinct())
-        else:
-            self._replay()
+            return
+        self._replay()
+        if self._doubt.coverage is not Coverage.WHOLE and samples.calls_left:
+            # Stored rows stand for a design only if they lie like one. Otherwise it starts now.
+            is_partial = self._doubt.coverage is Coverage.PARTIAL
+            self._spread(min(count, int(samples.calls_left) // 3) if is_partial else POLICY.fewest)
+            self._fit(samples.distinct())
+            self._first_test = len(self._forecasts)
+
+    def _spread(self, count: int) -> None:
+        """Call about so many points of the first design."""
+        samples, target = self._samples, self._samples.target
+        count = int(min(max(count, POLICY.fewest), samples.calls_left))
+        count += int(samples.calls_left - count) % self._multiple()
+        self._call(target.probes(first_design(count, target.dimension, self._rng), self._rng))
 
     def _replay(self) -> None:
         """Fit earlier samples as if they had come in batches, with the outermost last."""
@@ -183,6 +201,8 @@ class SequentialDesign:
         before_last = int(samples.calls_left) - POLICY.last_batches * last
         growth = POLICY.far_growth if claimed > POLICY.far else POLICY.growth
         count = max(int(growth * samples.count), POLICY.fewest)
+        if self._first_test and len(self._forecasts) < self._first_test + POLICY.fewest_forecasts:
+            count = min(count, POLICY.first_tests)  # The stored rows may well be enough.
         if is_last := before_last < POLICY.fewest:
             count = last + max(before_last, 0)
         elif before_last < count + max(count // 2, POLICY.fewest):
