@@ -38,7 +38,7 @@ def coverage(rows: Array, even: Array, outer: Array) -> Coverage:
     from scipy.spatial import KDTree
 
     tree, low, high = KDTree(rows), rows.min(axis=0), rows.max(axis=0)
-    spacing = np.sort(tree.query(rows, [2])[0][:, 0])[-POLICY.witnesses :][0]
+    spacing = np.sort(tree.query(rows, [2])[0], axis=None)[-POLICY.witnesses :][0]
     beyond = np.hstack([even < low, even > high]).sum(axis=0).max() / max(len(even), 1)
     is_bare = beyond > max(POLICY.bare_rows / len(rows), POLICY.bare_share)
     if is_bare or (tree.query(np.vstack([even, outer]))[0] > margins.GAP * spacing).any():
