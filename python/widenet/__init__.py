@@ -14,7 +14,6 @@ from .core.version import __version__
 from .problem.approximation import Approximation, ToleranceError
 from .problem.claim import Claim
 from .problem.domain import Domain
-from .problem.samples import Samples
 from .problem.tolerance import Relative, relative
 
 if TYPE_CHECKING:
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
     from .io.torch.reader import from_torch
     from .io.torch.writer import to_torch
     from .plotting import plot
+    from .problem.samples import Samples
     from .verify.certify import certify
     from .verify.output_range import output_range
     from .verify.proof import Certificate
@@ -46,6 +46,7 @@ _NAMES = {
     "fit": "build.tables.fit",
     "interpolate": "build.interpolants",
     "towers": "build.grids.towers",
+    "Samples": "problem.samples",
     "History": "build.train",
     "train": "build.train",
     "Certificate": "verify.proof",

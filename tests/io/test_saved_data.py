@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import pickle
 import pickletools
 from pathlib import Path
@@ -57,6 +58,21 @@ def test_pickled_models_of_format_1(name):
 def test_pickled_models_of_format_2():
     for key, model in unpickled("format2/models.pickle").items():
         check(model, *expected("format2")[key])
+
+
+@pytest.mark.parametrize("name", ["region", "opaque_region", "derivatives", "failures"])
+def test_regions_and_relative_and_derivative_claims_of_format_2(name):
+    want, pickled = expected("problems2")[name], unpickled("problems2/models.pickle")[name]
+    for model in wn.load(HERE / f"problems2/{name}.widenet"), pickled:
+        if name == "opaque_region":
+            model = model.with_where(lambda x, y: math.hypot(x, y) <= 1.2)
+        np.testing.assert_allclose(model(POINTS), want["values"], rtol=1e-9)
+        np.testing.assert_allclose(model.bound(POINTS), want["bounds"], rtol=1e-9)
+        assert (repr(model.domain), model.note) == (want["domain"], want["note"])
+        assert repr(model) == want["repr"]
+        if "region" in name:
+            with pytest.raises(ValueError, match="not in the region"):
+                model([1, 1])
 
 
 def test_an_old_pickle_imports_what_it_needs():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +16,10 @@ from ..core.public import public
 from ..core.restricted import RestrictedNetwork, at_each_point
 from .claim import Claim
 from .domain import Domain, check_inputs, check_order
-from .samples import Samples
 from .tolerance import Relative, as_per_output, for_outputs, spell_per_output
+
+if TYPE_CHECKING:
+    from .samples import Samples
 
 # Covers the three roundings in a relative bound.
 _ROUNDED_UP = 1 + 2.0**-50

@@ -173,7 +173,7 @@ def possible_logs(domain: Domain) -> list[int]:
     return [axis for axis in axes if axis not in domain.log]
 
 
-def scattered(domain: Domain, count: int, rng: np.random.Generator) -> Array:
+def scattered(domain: Domain, count: int, rng: "np.random.Generator") -> Array:
     """Return random points of the box. On an axis that spans decades, half are even in logs."""
     unit, (low, high) = rng.random((count, len(domain))), corners(domain)
     points, axes = from_unit(unit, low, high), spans_decades(domain)

@@ -24,36 +24,9 @@ from ..request import Request
 from ..selection import ModelSelection
 from .gradients import GradientRows, ValueRows
 from .policy import GRADIENTS, ROWS, STALL, STEPS
+from .stalls import StallWatch
 from .stored import StoredRows
 from .structure import find_structure
-
-
-class _Progress:
-    """Counts the rounds and the work since the error last fell."""
-
-    def __init__(self) -> None:
-        self._largest = self._typical = math.inf
-        self._work = self._work_then = 0.0
-        self.idle_rounds = 0
-
-    def note(self, errors: Array, work: float) -> None:
-        largest, typical = float(errors.max()), float(np.sqrt(np.mean(np.square(errors))))
-        gain = STALL.gain if work < STALL.long_work or largest < STALL.far else STALL.late_gain
-        lower = (gain + STALL.typical_leniency) * self._typical
-        if largest < gain * self._largest or STALL.typical_share * largest < typical < lower:
-            self._largest, self._typical = min(largest, self._largest), min(typical, self._typical)
-            self.restart(work)
-        self._work = work
-        self.idle_rounds += 1
-
-    def restart(self, work: float) -> None:
-        self._work_then, self.idle_rounds = work, 0
-
-    def has_stalled(self, patience: float) -> bool:
-        spent = self._work - self._work_then
-        return self.idle_rounds > STALL.most_idle or (
-            self.idle_rounds > STALL.fewest_idle and spent > patience
-        )
 
 
 class Growth:
@@ -93,7 +66,7 @@ class Growth:
 
     def run(self) -> Approximation:
         fit, selection = self._fit, self._selection
-        progress, pruned, restarted = _Progress(), False, False
+        progress, pruned, restarted = StallWatch(), False, False
         with progress_line("approximate") as self._report:
             while True:
                 self._refine(STEPS.steps)
@@ -109,7 +82,7 @@ class Growth:
                     if errors.max() > STALL.new_feature and (
                         self._request.prover.refutations > refutations or not restarted
                     ):
-                        progress, pruned, restarted = _Progress(), False, True
+                        progress, pruned, restarted = StallWatch(), False, True
                 error = float(errors.max())
                 selection.remember(self._network(), error)
                 progress.note(errors, fit.work)
@@ -127,7 +100,7 @@ class Growth:
                 else:
                     self._load_rows()
 
-    def _is_hopeless(self, progress: _Progress, errors: Array) -> bool:
+    def _is_hopeless(self, progress: StallWatch, errors: Array) -> bool:
         """Return whether to give up. A stall first drops any structure that was assumed."""
         error, work = float(errors.max()), self._fit.work
         # A fit that cannot follow its own rows is not short of them, and may be torn between them.
