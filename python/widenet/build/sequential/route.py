@@ -64,6 +64,14 @@ class SequentialPolicy:
     # this share of that, which makes a narrower network.
     copy_share: float = 0.25
     room_share: float = 0.05
+    # No output is copied more finely than these shares of its tolerance, and of the hardest's goal.
+    finest_share: float = 0.005
+    most_uneven: float = 0.03
+    # With `jacobian_tol`: the most calls for this route, the share of them that measure, and how
+    # much closer the copy is, since differentiating magnifies its error.
+    most_with_derivatives: int = 400
+    measuring: float = 0.3
+    for_derivatives: float = 0.3
     # Calls stay reserved for tracing if the likely error nears the end within these tolerances.
     provable: float = 3
     # None are reserved if they would be over this share. Calls left over may still pay for it.
@@ -80,6 +88,12 @@ def suits(samples: Sampler) -> bool:
     """Return whether the budget is small enough for this route."""
     most = next(calls for d, calls in POLICY.most_calls if samples.target.dimension <= d)
     return max(samples.max_calls, samples.count) <= most
+
+
+def suits_derivatives(samples: Sampler) -> bool:
+    """Return whether `run_and_measure` has the calls that it needs, and is worth its time."""
+    is_small = suits(samples) and samples.max_calls <= POLICY.most_with_derivatives
+    return is_small and samples.calls_left >= POLICY.fewest_calls
 
 
 class SequentialDesign:
@@ -117,6 +131,25 @@ class SequentialDesign:
                     if not samples.calls_left or self._is_hopeless(assessment):
                         return self._give_up(assessment)
                 self._advance(claimed)
+
+    def run_and_measure(self) -> Approximation:
+        """Spend part of the budget, and measure the copy with the rest.
+
+        This is for a claim on derivatives, of which the model's deviations say nothing.
+        """
+        request, samples, budget = self._request, self._samples, self._samples.max_calls
+        request.interim.offer_lazily(self._if_stopped)
+        samples.max_calls -= math.ceil(POLICY.measuring * samples.calls_left)
+        self._begin()
+        while samples.calls_left:
+            self._advance(self._excess()[0])
+        samples.max_calls, bound = budget, self._bound()
+        goals = POLICY.for_derivatives * self._close_goals(bound, spare=0)
+        selection = ModelSelection(request)
+        selection.remember(
+            copy_of(self._model, request, goals, bound.is_lost(samples), request.max_width), 0
+        )
+        return selection.finish()
 
     def _is_past_proving(self, likely: float) -> bool:
         """Return whether the calls that are reserved for tracing are of more use as samples."""
@@ -280,9 +313,14 @@ class SequentialDesign:
                 break
         return assessment
 
-    def _close_goals(self, bound: PosteriorBound) -> Array:
-        floor = resolution(self._samples, self._request.dtype)
-        return POLICY.copy_share * bound.typical_errors() + floor
+    def _close_goals(self, bound: PosteriorBound, spare: float = POLICY.finest_share) -> Array:
+        aims, floor = self._request.aims(), resolution(self._samples, self._request.dtype)
+        goals = POLICY.copy_share * bound.typical_errors() + floor
+        # Or an easy output would take the neurons that a hard one needs.
+        with np.errstate(over="ignore"):
+            even = np.minimum(POLICY.most_uneven * (goals / aims).max() * aims, 1e300)
+        balanced: Array = np.maximum(goals, np.maximum(even, spare * aims))
+        return balanced
 
     def _give_up(self, assessment: Assessment) -> Approximation:
         """Raise ToleranceError."""
