@@ -126,3 +126,28 @@ def test_noise_is_part_of_the_claim():
 
     model = best(f, SQUARE, 1e-3, max_calls=80, prove=False)
     assert np.abs(model(X) - f(X)).max() <= model.error < 0.3
+
+
+def test_an_easy_output_leaves_the_neurons_to_a_hard_one():
+    def both(X):
+        return np.stack([wave(X), X[:, 0] ** 2], axis=-1)
+
+    model = wn.approximate(both, SQUARE, rtol=0.02, max_calls=60, max_width=12, prove=False)
+    assert (np.abs(model(X) - both(X)).max(axis=0) <= model.errors).all()
+
+
+def test_a_loose_relative_claim_stays_near_the_range():
+    def valve(X):
+        return 0.01 + np.abs(X[:, 0] - 0.4) * (1 + 9 * (X[:, 1] > 0.6))
+
+    model = best(valve, SQUARE, wn.relative(1e-3), max_calls=30, prove=False)
+    assert model.claim.relative[0].r > 1
+    reach = np.ptp([valve(X), model(X)])
+    assert np.abs(model(X) - valve(X)).max() <= model.error <= 1.1 * reach
+
+
+def test_a_claim_on_derivatives_gains_from_the_model():
+    model = wn.approximate(wave, SQUARE, 1e-3, jacobian_tol=1e-2, max_calls=48, prove=False)
+    x, y = 3 * X[:, 0] + 1, 2 * X[:, 1]
+    exact = np.column_stack([3 * np.cos(x) * np.cos(y) + 1, -2 * np.sin(x) * np.sin(y)])
+    assert (np.abs(model.jacobian(X) - exact).max(axis=0) <= model.jacobian_errors).all()

@@ -123,6 +123,8 @@ def assess(
     objection = "" if guarantee == "proved" else estimate.objection
     note = "; ".join(filter(None, [objection, note]))
     claim = replace(claim_for(network, samples, errors, guarantee, absolute), note=note)
+    if absolute is None:
+        claim = _within_ceiling(claim, network, samples, estimate)
     seen = samples.errors(network)
     if reason is None and not objection and (errors <= allowed).all():
         reason = Reason.WITHIN_TOLERANCE
@@ -147,7 +149,8 @@ def claim_for(
     relative = tuple(error if isinstance(error, Relative) else None for error in stated)
     m, proved, absolute = network.n_outputs, absolute, errors
     if any(relative[0 if proved is None else m :]):
-        absolute = errors * largest_sizes(network, samples, errors)
+        with np.errstate(over="ignore"):
+            absolute = errors * largest_sizes(network, samples, errors)
     if proved is not None:
         absolute = np.append(proved, absolute[m:])
     domain = Domain(target.domain, log=target.chart.log_axes)

@@ -20,6 +20,7 @@ class Estimate(NamedTuple):
         guarantee: "measured" or "conditional".
         is_partial: the search stopped once it was above its aims, so this can only reject.
         objection: why the evidence cannot show that a tolerance is met, however low `errors` are.
+        ceiling: absolute errors that are not passed, however large a relative one is.
     """
 
     errors: Array
@@ -27,6 +28,7 @@ class Estimate(NamedTuple):
     guarantee: str = "measured"
     is_partial: bool = False
     objection: str = ""
+    ceiling: Array | None = None
 
 
 class Estimator(Protocol):

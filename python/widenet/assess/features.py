@@ -134,6 +134,7 @@ def largest_sizes(network: Network, samples: Sampler, errors: Array) -> Array:
         samples.unit_points, samples.sizes, POLICY.climbers * outputs, POLICY.size_rounds
     )
     # f is at most the network over 1 - error. A network that is far off says little of f.
-    reached = sizes_at(peaks).max(axis=0) / np.maximum(1 - errors, 0.5)
+    with np.errstate(over="ignore"):
+        reached = sizes_at(peaks).max(axis=0) / np.maximum(1 - errors, 0.5)
     is_relative = ~np.isnan(np.full(outputs, samples.tolerance.floor, float))
     return np.where(is_relative, np.maximum(known, reached), 1)

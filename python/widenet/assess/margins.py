@@ -90,6 +90,9 @@ FIT_OPTIMISM, FIT_BLIND = 3.0, 2.0
 # Its folds' squared disagreements are summed, and divided by this. `bench/run fit_claims`.
 FIT_JACKKNIFE = 3
 
+# A relative claim above this share says little, so its absolute error may be cut to f's range.
+LOOSE_SHARE = 0.5
+
 
 def margin_for(table: ByInputs, inputs: int) -> float:
     return next(margin for most, margin in table if inputs <= most)

@@ -247,7 +247,16 @@ class PosteriorBound:
             errors, margins.margin_for(margins.SEARCH, target.dimension) * seen + noise
         )
         likely = np.minimum(np.maximum(likely, seen) + noise, errors)
-        return Estimate(errors, likely, objection=UNSEEN_PART * has_gaps)
+        ceiling = self._ceiling(network, samples)
+        return Estimate(errors, likely, objection=UNSEEN_PART * has_gaps, ceiling=ceiling)
+
+    def _ceiling(self, network: Network, samples: Sampler) -> Array | None:
+        """Return the (m,) range of the samples and the network, if that can stand for f's."""
+        if samples.tolerance.floor is None or self.doubt.coverage is not Coverage.WHOLE:
+            return None
+        points = np.vstack([samples.points, samples.target.from_unit(self.doubt.pool)])
+        ceiling: Array = np.ptp(np.vstack([samples.values, samples.outputs_of(network, points)]), 0)
+        return ceiling
 
     def _within_range(self, errors: Array, samples: Sampler) -> Array:
         """Return (m,) errors, cut to the samples' range if that can stand for the range of f."""
