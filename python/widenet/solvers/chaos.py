@@ -32,6 +32,8 @@ class ChaosPolicy:
     optimism: float = 6
     # A mean squared residual below this is rounding.
     exact: float = 1e-26
+    # Below this, the search goes on once more from the terms that are left after pruning.
+    nearly_exact: float = 1e-6
 
 
 POLICY = ChaosPolicy()
@@ -50,6 +52,18 @@ def _packed(terms: list[_Term]) -> Array:
     factors = max([1, *map(len, terms)])
     rows = [[*term, *[(0, 0)] * (factors - len(term))] for term in terms]
     return np.array(rows, int).reshape(-1, factors, 2)
+
+
+def _unpacked(terms: Array) -> list[_Term]:
+    return [tuple((axis, degree) for axis, degree in term if degree) for term in terms.tolist()]
+
+
+def joined_terms(each: list[Array | None]) -> Array | None:
+    """Return the distinct terms of some polynomials, unless one is missing."""
+    known = [terms for terms in each if terms is not None]
+    if not each or len(known) < len(each):
+        return None
+    return _packed(sorted({term for terms in known for term in _unpacked(terms)}))
 
 
 def _shortlist(chosen: list[_Term], points: Array, residuals: Array, count: int) -> list[_Term]:
@@ -76,10 +90,20 @@ def _shortlist(chosen: list[_Term], points: Array, residuals: Array, count: int)
 
 def sparse_terms(points: Array, values: Array) -> Array:
     """Return (T, factors, 2) terms for (n, m) values of variance 1, by orthogonal least squares."""
+    terms, misfit = _extended([], points, values)
+    # Early choices that proved needless used up room, which a near-polynomial can use better.
+    if POLICY.exact < misfit < POLICY.nearly_exact:
+        return _extended(_unpacked(terms), points, values)[0]
+    return terms
+
+
+def _extended(start: list[_Term], points: Array, values: Array) -> tuple[Array, float]:
+    """Return terms chosen after these and then pruned, and their mean squared residual."""
     n, most = len(points), min(int(POLICY.share * len(points)), POLICY.most_terms)
-    chosen: list[_Term] = [()]
-    basis, residuals = np.full((1, n), n**-0.5), values - values.mean(axis=0)
-    misfits = [float(np.square(residuals).mean())]
+    chosen: list[_Term] = sorted({(), *start})
+    basis = np.linalg.qr(evaluate_terms(_packed(chosen), points))[0].T
+    residuals = values - basis.T @ (basis @ values)
+    misfits = [math.inf] * (len(chosen) - 1) + [float(np.square(residuals).mean())]
     while len(chosen) < most and misfits[-1] > POLICY.exact:
         count = min(POLICY.fewest_added + int(POLICY.growth * len(chosen)), most - len(chosen))
         terms = _shortlist(chosen, points, residuals, POLICY.shortlist * count)
@@ -102,7 +126,8 @@ def sparse_terms(points: Array, values: Array) -> Array:
             break
     losses = n / 2 * np.log(np.maximum(misfits, POLICY.exact))
     count = 1 + int((losses + POLICY.optimism * np.arange(len(chosen))).argmin())
-    return _pruned(_packed(chosen[:count]), points, values, max(misfits[count - 1], POLICY.exact))
+    misfit = max(misfits[count - 1], POLICY.exact)
+    return _pruned(_packed(chosen[:count]), points, values, misfit), misfit
 
 
 def _pruned(terms: Array, points: Array, values: Array, misfit: float) -> Array:

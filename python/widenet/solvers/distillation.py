@@ -20,6 +20,7 @@ from .blas import serial_blas
 from .candidates import propose
 from .least_squares import LeastSquares, ShallowWeights, with_ones
 from .neurons import place_neurons
+from .ridges import ridge_neurons
 
 
 @dataclass(frozen=True)
@@ -93,12 +94,14 @@ class Teacher(NamedTuple):
     draw: returns so many new points of the domain.
     landmarks: (k, d) points at which the teacher may have narrow features.
     peak: the largest error may be this many times the typical one that is allowed.
+    terms: those of a polynomial that the teacher may be, as in `chaos.py`.
     """
 
     at: Callable[[Array], tuple[Array, Array]]
     draw: Callable[[int], Array]
     landmarks: Array
     peak: float = POLICY.peak
+    terms: Array | None = None
 
 
 class _Directions:
@@ -187,13 +190,21 @@ class _Student:
     def _add(self, table: list[Array]) -> None:
         self._rows = [np.vstack(pair) for pair in zip(self._rows, table, strict=True)]
 
-    def grow(self, count: int) -> None:
-        fit, old = self.fit, self.fit.weights
-        wanted = int(POLICY.rows_per_neuron * (old.width + count)) + POLICY.extra_rows
+    def _make_room(self, width: int) -> None:
+        wanted = int(POLICY.rows_per_neuron * width) + POLICY.extra_rows
         if wanted > len(self._rows[0]):
             self._add(self._table(self._teacher.draw(wanted - len(self._rows[0]))))
         points, targets, strictness = self._rows
-        fit.set_rows(points, targets, np.ones(len(points)), self._ridge, strictness=strictness)
+        self.fit.set_rows(points, targets, np.ones(len(points)), self._ridge, strictness=strictness)
+
+    def adopt(self, hidden: Array) -> None:
+        self._make_room(len(hidden))
+        self.fit.adopt(hidden, hidden != 0)
+
+    def grow(self, count: int) -> None:
+        fit, old = self.fit, self.fit.weights
+        self._make_room(old.width + count)
+        points, targets, strictness = self._rows
         candidates = self._candidates(count)
         both, start = np.vstack([old.hidden, candidates]), old.width + 1
         scales = strictness.max(axis=1, keepdims=True) / math.sqrt(len(points))
@@ -259,4 +270,12 @@ def distil(
         fit.prune(best.width - 1, POLICY.pruned_loss - fit.loss)
         if (error := student.test()) <= 1:
             best, least = fit.weights, error
-    return replace(best, readout=best.readout * student.unit), least
+    best = replace(best, readout=best.readout * student.unit)
+    if least > 1 and teacher.terms is not None:
+        hidden = ridge_neurons(teacher.terms, teacher.landmarks.shape[1], activation, most_width)
+        if len(hidden):
+            (other := _Student(teacher, activation, rounding, rng)).adopt(hidden)
+            if (error := other.test()) < least:
+                weights = other.fit.weights
+                return replace(weights, readout=weights.readout * other.unit), error
+    return best, least

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from .blas import serial_blas
+from .chaos import joined_terms
 from .process import Process
 from .race import POLICY, Race
 
@@ -24,6 +25,7 @@ class Kriging:
         deviations: (n, m), the standard deviations that the model expects of the residuals.
         noise: (m,), the standard deviation of the noise.
         is_log: (m,), whether an output is modelled only in logarithms, and so keeps its sign.
+        terms: of the members' polynomial trends, as in `chaos.py`, if each has one.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class Kriging:
         shares = [np.full(1, float(process.link.is_log)) for process, _ in members]
         self.is_log = self._averaged(shares, 1)[0] > 1 - POLICY.least_weight / 10
         self.noise = self._averaged([process.noise for process, _ in members], 1)[0]
+        self.terms = joined_terms([process.kernel.terms for process, _ in members])
 
     def _averaged(self, parts: list[Array], rows: int) -> Array:
         total = np.zeros((rows, len(self._sizes)))

@@ -74,7 +74,7 @@ def _copy(
     frame = Frame(chart.low / 2 + chart.high / 2, chart.high / 2 - chart.low / 2)
     # Inputs far from the origin have fewer digits to spare.
     rounding = float(np.finfo(request.dtype).eps * (1 + np.abs(frame.origin / frame.scale).max()))
-    teacher = Teacher(teach, draw, 2 * known - 1)
+    teacher = Teacher(teach, draw, 2 * known - 1, terms=model.terms)
     weights, excess = distil(teacher, request.activation, width, rounding, rng)
     readout = weights.readout.copy()
     readout[0] += centre
