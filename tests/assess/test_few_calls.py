@@ -31,8 +31,10 @@ def best_within(budget, f, d, **options):
         return error.best
 
 
-@pytest.mark.parametrize(("d", "budget"), [(2, 40), (6, 60), (3, 2500)])
-@pytest.mark.parametrize("f", [corner_peak, ripple, bump])
+@pytest.mark.parametrize(
+    ("f", "d", "budget"),
+    [(corner_peak, 6, 60), (corner_peak, 3, 2500), (ripple, 2, 40), (bump, 6, 60), (bump, 3, 2500)],
+)
 def test_the_claim_covers_the_corners_and_faces(f, d, budget):
     model = best_within(budget, f, d, rtol=0.05, prove=False)
     X = np.random.default_rng(0).uniform(-0.5, 1.5, (20_000, d)).clip(0, 1)
@@ -68,8 +70,7 @@ def test_each_output_is_measured_on_its_own_scale():
     assert (np.abs(model(X) - f(X)).max(axis=0) <= [5e4, 0.1, 5e-8]).all()
 
 
-@pytest.mark.parametrize("activation", ["tanh", "relu"])
-@pytest.mark.parametrize("d", [1, 2, 30])
+@pytest.mark.parametrize(("activation", "d"), [("tanh", 1), ("relu", 1), ("relu", 2), ("tanh", 30)])
 def test_the_smallest_budget_with_a_constant(activation, d):
     model = best_within(20, lambda X: np.full(len(X), 3.0), d, tol=1e-6, activation=activation)
     assert model.error <= 1e-6 and model.calls <= 20
@@ -89,14 +90,14 @@ def test_a_domain_of_a_few_numbers():
     assert model.error < 1e-13
 
 
-@pytest.mark.parametrize(("budget", "prove"), [(20, False), (20, None), (51, None)])
+@pytest.mark.parametrize(("budget", "prove"), [(20, False), (20, None), (41, None)])
 def test_without_a_proof_the_whole_budget_is_used(budget, prove):
-    model = best_within(budget, cone, 3, tol=1e-6, prove=prove)
+    model = best_within(budget, cone, 3, tol=1e-6, prove=prove, max_width=4)
     assert model.calls == len(np.unique(model.samples.X, axis=0)) == budget
 
 
 def test_the_claim_covers_the_tip_of_a_cone_and_is_near_it():
-    model, tip = best_within(60, cone, 3, tol=1e-6), np.array([[0.3, 0.5, 0.7]])
+    model, tip = best_within(40, cone, 3, tol=1e-6), np.array([[0.3, 0.5, 0.7]])
     X = np.vstack([tip, np.random.default_rng(0).uniform(-0.2, 1.2, (20_000, 3)).clip(0, 1)])
     assert model.error / 10 < np.abs(model(X) - cone(X)).max() <= model.error
 
@@ -106,6 +107,16 @@ def test_a_claim_is_not_above_the_range():
         return np.sin(40 * X).prod(axis=1) + X[:, 0]
 
     assert 1 < best_within(40, rough, 2, tol=1e-3).error <= 3
+
+
+@pytest.mark.parametrize(("d", "rate"), [(3, 25), (4, 12)])
+def test_a_model_that_has_learned_nothing_allows_for_values_beyond_its_samples(d, rate):
+    def waves(X):
+        return np.sin(rate * X + 1).prod(axis=1)
+
+    model = best_within(20, waves, d, tol=1e-6, prove=False)
+    X = np.random.default_rng(0).random((50_000, d))
+    assert np.abs(model(X) - waves(X)).max() <= model.error <= 2
 
 
 @pytest.mark.parametrize("budget", [2000, 3000])

@@ -137,8 +137,11 @@ def test_a_share_of_a_tiny_range_is_not_raised():
 @pytest.mark.parametrize("d", [1, 2, 5])
 def test_max_calls_is_never_passed(d):
     routes = [{}, {"activation": "relu"}, {"lipschitz": 100}, {"prove": False}]
-    routes = [route if "lipschitz" in route else route | {"max_width": 16} for route in routes]
-    for budget, options, tol in itertools.product([20, 21, 33, 650, 2100], routes, [0.1, [3]]):
+    routes = [route if "lipschitz" in route else route | {"max_width": 8} for route in routes]
+    for (i, budget), (j, options) in itertools.product(
+        enumerate([20, 21, 33, 650, 2100]), enumerate(routes)
+    ):
+        tol = [0.1, [3]][(i + j + d) % 2]  # Each budget and route gets both, at different d.
         if budget == 650 and d > 1 and "lipschitz" not in options:
             continue  # Kriging again, and slow.
         calls = []

@@ -210,11 +210,27 @@ class PosteriorBound:
         claimed *= 1 if doubt.coverage is Coverage.WHOLE else margins.UNAIMED
         return np.minimum(claimed, margin * _LARGEST), size
 
-    def is_lost(self, samples: Sampler) -> Array:
-        """Return (m,) truth values: whether the model could be off by an output's whole range."""
+    def _unlearned(self, samples: Sampler) -> Array:
+        """Return (m,) shares, from 0 for a model with some skill to 1 for one with none."""
+        values = samples.values[self.doubt.rows]
+        size = _rms(values - (values / len(values)).sum(axis=0)) + 1e-300
+        shares: Array = np.interp(
+            _rms(self.doubt.model.residuals) / size, margins.UNLEARNED, (0, 1)
+        )
+        return shares
+
+    def limits(self, samples: Sampler) -> Array:
+        """Return the (2, m) values that a copy must stay between, for a claim cut to the range.
+
+        The less the model has learned, the further f may pass the samples' range. The limits then
+        close in on its middle, which leaves room for that within the same claim.
+        """
         errors = self.model_errors()[0]
-        is_lost: Array = self._within_range(errors, samples) < errors
-        return is_lost
+        low, high = samples.values.min(axis=0), samples.values.max(axis=0)
+        mean = (samples.values / samples.count).sum(axis=0)
+        inset = margins.INSET * self._unlearned(samples) * (high / 2 - low / 2)
+        limits = np.minimum(low + inset, mean), np.maximum(high - inset, mean)
+        return np.where(self._within_range(errors, samples) < errors, limits, [[-np.inf], [np.inf]])
 
     def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         doubt, target = self.doubt, samples.target
@@ -260,9 +276,17 @@ class PosteriorBound:
 
     def _within_range(self, errors: Array, samples: Sampler) -> Array:
         """Return (m,) errors, cut to the samples' range if that can stand for the range of f."""
-        if self.doubt.coverage is Coverage.WHOLE:
-            return np.minimum(errors, _span(samples.values, samples))
-        return errors
+        if self.doubt.coverage is not Coverage.WHOLE:
+            return errors
+        # Values that thin out toward an end have not come near that end of f's range.
+        ranked, span = (
+            np.sort(samples.values[self.doubt.rows], axis=0),
+            _span(samples.values, samples),
+        )
+        tail = np.maximum(*(_span(x[: margins.TAIL_ROWS], samples) for x in (ranked, ranked[::-1])))
+        beyond = self._unlearned(samples) * (span / 2 + np.minimum(margins.TAIL * tail, span))
+        cut: Array = np.minimum(errors, np.maximum(span, beyond))
+        return cut
 
 
 def _span(values: Array, samples: Sampler) -> Array:

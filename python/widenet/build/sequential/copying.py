@@ -30,11 +30,11 @@ POLICY = CopyPolicy()
 
 
 def copy_of(
-    model: Kriging, request: Request, goals: Array, is_lost: Array, most_width: int | None
+    model: Kriging, request: Request, goals: Array, limits: Array, most_width: int | None
 ) -> Network:
     """Return a network whose typical distance from the model is near the (m,) `goals`.
 
-    An output that `is_lost` is kept within its samples' range, which then bounds its error.
+    The model's values are first clipped to the (2, m) `limits`.
     """
     samples = request.samples
     width = int(POLICY.neurons_per_call * len(model.residuals)) + POLICY.extra_neurons
@@ -43,15 +43,15 @@ def copy_of(
     least = samples.tolerance.least_sizes(outputs)
     is_relative = np.zeros(outputs, bool) if least is None else ~np.isnan(least)
     logs = Links.logarithmic(samples.values, np.where(model.is_log, 0, np.nan))
-    network, excess = _copy(model, request, goals, is_lost, width, logs.only(is_relative))
+    network, excess = _copy(model, request, goals, limits, width, logs.only(is_relative))
     if excess > POLICY.gain and request.may_add_layers and (model.is_log & ~is_relative).any():
-        other, other_excess = _copy(model, request, goals, is_lost, width, logs)
+        other, other_excess = _copy(model, request, goals, limits, width, logs)
         return other if POLICY.gain * other_excess < excess else network
     return network
 
 
 def _copy(
-    model: Kriging, request: Request, goals: Array, is_lost: Array, width: int, links: Links
+    model: Kriging, request: Request, goals: Array, limits: Array, width: int, links: Links
 ) -> tuple[Network, float]:
     """Return the network, and its distance from the model in goals."""
     samples, target, rng = request.samples, request.samples.target, request.rng
@@ -59,15 +59,13 @@ def _copy(
     readouts = links.forward(samples.values)
     centre = readouts.min(axis=0) / 2 + readouts.max(axis=0) / 2
 
-    ends = samples.values.min(axis=0), samples.values.max(axis=0)
-
     def draw(count: int) -> Array:
         points: Array = 2 * covering(target, scatter(count, target.dimension, rng), rng) - 1
         return points
 
     def teach(points: Array) -> tuple[Array, Array]:
         values = model.mean(np.clip(points / 2 + 0.5, 0, 1))
-        values = np.where(is_lost, values.clip(*ends), values)
+        values = values.clip(*limits)
         allowed = goals * (samples.tolerance.sizes(values) / np.abs(links.slopes(values)))
         return links.forward(values) - centre, allowed
 

@@ -204,8 +204,8 @@ class SequentialDesign:
             self._fit(rows, may_explore=False)
         bound = self._bound()
         width = min(self._request.max_width or POLICY.stopped_width, POLICY.stopped_width)
-        goals, is_lost = self._close_goals(bound), bound.is_lost(self._samples)
-        return copy_of(self._model, self._request, goals, is_lost, width), bound
+        goals, limits = self._close_goals(bound), bound.limits(self._samples)
+        return copy_of(self._model, self._request, goals, limits, width), bound
 
     def _multiple(self) -> int:
         """Return the number of calls that keeps the workers busy, within reason."""
@@ -304,9 +304,7 @@ class SequentialDesign:
         close = self._close_goals(bound)
         room = POLICY.room_share * (request.aims() - bound.model_errors()[0])
         for goals in [np.maximum(room, close)] * bool((room > close).any()) + [close]:
-            network = copy_of(
-                self._model, request, goals, bound.is_lost(samples), request.max_width
-            )
+            network = copy_of(self._model, request, goals, bound.limits(samples), request.max_width)
             assessment = assess(network, samples, request.tolerance, bound, request.prover)
             request.interim.offer_assessed(assessment)
             if assessment.is_final:
