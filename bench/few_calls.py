@@ -23,6 +23,8 @@ from surrogates import peers_on
 
 # A ratio to a peer counts as at most this, so that a few exact fits do not carry a mean.
 MOST_RATIO = 10
+# An error below this many standard deviations is the rounding of a network's readout.
+ROUNDING = 1e-11
 
 
 def build(case: Case, seed: int = 0, rtol: float = 1e-14, **options: Any) -> wn.Approximation:
@@ -68,7 +70,7 @@ def against_peers(chosen: list[Case], seed: int) -> None:
         rms, largest = case.errors(model(case.scaled(case.fresh())))
         smt, best = peers["SMT"], min(peers.values(), key=lambda peer: peer.rms)
         gains = smt.rms / rms, smt.largest / largest, best.rms / rms, smt.seconds / seconds
-        rows.append((case.is_held_out, smt.method == "KRG", *gains))
+        rows.append((case.is_held_out, smt.method == "KRG", *gains, rms))
         print(
             f"{case!s:40} RMS {rms:7.2g}  {smt.method[:4]:4} {smt.rms:7.2g}  "
             f"best {best.method[:4]:4} {best.rms:7.2g}  "
@@ -89,6 +91,9 @@ def against_peers(chosen: list[Case], seed: int) -> None:
             verdict(label, geometric_mean(capped[:, i]), target)
         verdict("  SMT's time", geometric_mean(gains[:, 3]), 1)
         verdict("  cases 2x behind the best peer", (gains[:, 2] < 0.5).sum(), 0, at_most=True)
+        print(
+            f"  of those, exact to {ROUNDING}: {((gains[:, 2] < 0.5) & (gains[:, 4] < ROUNDING)).sum()}"
+        )
 
 
 def claim_runs(chosen: list[Case], seed: int) -> Iterator[tuple[Case, float]]:

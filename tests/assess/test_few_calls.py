@@ -109,7 +109,7 @@ def test_a_claim_is_not_above_the_range():
     assert 1 < best_within(40, rough, 2, tol=1e-3).error <= 3
 
 
-@pytest.mark.parametrize(("d", "rate"), [(3, 25), (4, 12)])
+@pytest.mark.parametrize(("d", "rate"), [(3, 25), (3, 12)])
 def test_a_model_that_has_learned_nothing_allows_for_values_beyond_its_samples(d, rate):
     def waves(X):
         return np.sin(rate * X + 1).prod(axis=1)

@@ -61,8 +61,6 @@ BEYOND_TESTED, UNAIMED = 0.25, 2.0
 # Between these shares of f's spread, a leave-one-out error goes from some skill to none. A copy
 # then gives up this share of the samples' range, from both ends. `bench/run few_calls claims`.
 UNLEARNED, INSET = (0.35, 0.6), 0.9
-# With no skill, f may pass its samples by this many times the spread of this many outermost values.
-TAIL, TAIL_ROWS = 3, 3
 # A network's distance from the model is searched at no cost, and added with this factor.
 COPY: ByInputs = (3, 1.35), (math.inf, 1.6)
 # The model's own error counts at least this share of its largest wherever that distance peaks.

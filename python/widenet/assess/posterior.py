@@ -210,15 +210,6 @@ class PosteriorBound:
         claimed *= 1 if doubt.coverage is Coverage.WHOLE else margins.UNAIMED
         return np.minimum(claimed, margin * _LARGEST), size
 
-    def _unlearned(self, samples: Sampler) -> Array:
-        """Return (m,) shares, from 0 for a model with some skill to 1 for one with none."""
-        values = samples.values[self.doubt.rows]
-        size = _rms(values - (values / len(values)).sum(axis=0)) + 1e-300
-        shares: Array = np.interp(
-            _rms(self.doubt.model.residuals) / size, margins.UNLEARNED, (0, 1)
-        )
-        return shares
-
     def limits(self, samples: Sampler) -> Array:
         """Return the (2, m) values that a copy must stay between, for a claim cut to the range.
 
@@ -228,7 +219,8 @@ class PosteriorBound:
         errors = self.model_errors()[0]
         low, high = samples.values.min(axis=0), samples.values.max(axis=0)
         mean = (samples.values / samples.count).sum(axis=0)
-        inset = margins.INSET * self._unlearned(samples) * (high / 2 - low / 2)
+        unlearned = _rms(self.doubt.model.residuals) / (_rms(samples.values - mean) + 1e-300)
+        inset = np.interp(unlearned, margins.UNLEARNED, (0, margins.INSET)) * (high / 2 - low / 2)
         limits = np.minimum(low + inset, mean), np.maximum(high - inset, mean)
         return np.where(self._within_range(errors, samples) < errors, limits, [[-np.inf], [np.inf]])
 
@@ -278,15 +270,7 @@ class PosteriorBound:
         """Return (m,) errors, cut to the samples' range if that can stand for the range of f."""
         if self.doubt.coverage is not Coverage.WHOLE:
             return errors
-        # Values that thin out toward an end have not come near that end of f's range.
-        ranked, span = (
-            np.sort(samples.values[self.doubt.rows], axis=0),
-            _span(samples.values, samples),
-        )
-        tail = np.maximum(*(_span(x[: margins.TAIL_ROWS], samples) for x in (ranked, ranked[::-1])))
-        beyond = self._unlearned(samples) * (span / 2 + np.minimum(margins.TAIL * tail, span))
-        cut: Array = np.minimum(errors, np.maximum(span, beyond))
-        return cut
+        return np.minimum(errors, _span(samples.values, samples))
 
 
 def _span(values: Array, samples: Sampler) -> Array:
