@@ -91,9 +91,8 @@ def against_peers(chosen: list[Case], seed: int) -> None:
             verdict(label, geometric_mean(capped[:, i]), target)
         verdict("  SMT's time", geometric_mean(gains[:, 3]), 1)
         verdict("  cases 2x behind the best peer", (gains[:, 2] < 0.5).sum(), 0, at_most=True)
-        print(
-            f"  of those, exact to {ROUNDING}: {((gains[:, 2] < 0.5) & (gains[:, 4] < ROUNDING)).sum()}"
-        )
+        ties = (gains[:, 2] < 0.5) & (gains[:, 4] < ROUNDING)
+        print(f"  of those, exact to {ROUNDING}: {ties.sum()}")
 
 
 def claim_runs(chosen: list[Case], seed: int) -> Iterator[tuple[Case, float]]:

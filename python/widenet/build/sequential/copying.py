@@ -24,6 +24,8 @@ class CopyPolicy:
     most_neurons: int = 1500
     # An exponential readout costs a layer, so it must cut the copy's error by this factor.
     gain: float = 2
+    # With one input, each gap between samples is split into this many for the copy.
+    parts: int = 4
 
 
 POLICY = CopyPolicy()
@@ -50,6 +52,13 @@ def copy_of(
     return network
 
 
+def _subdivided(unit: Array) -> Array:
+    """Add points between (n, 1) samples. Where those crowd, sharp neurons could spike unseen."""
+    ranks = np.arange(POLICY.parts * (len(unit) - 1) + 1) / POLICY.parts
+    points: Array = np.interp(ranks, np.arange(len(unit)), np.sort(unit[:, 0]))[:, None]
+    return points
+
+
 def _copy(
     model: Kriging, request: Request, goals: Array, limits: Array, width: int, links: Links
 ) -> tuple[Network, float]:
@@ -72,6 +81,8 @@ def _copy(
     frame = Frame(chart.low / 2 + chart.high / 2, chart.high / 2 - chart.low / 2)
     # Inputs far from the origin have fewer digits to spare.
     rounding = float(np.finfo(request.dtype).eps * (1 + np.abs(frame.origin / frame.scale).max()))
+    if target.dimension == 1:
+        known = _subdivided(known)
     teacher = Teacher(teach, draw, 2 * known - 1, terms=model.terms)
     weights, excess = distil(teacher, request.activation, width, rounding, rng)
     readout = weights.readout.copy()
