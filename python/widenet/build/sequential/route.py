@@ -147,7 +147,7 @@ class SequentialDesign:
         goals = POLICY.for_derivatives * self._close_goals(bound, spare=0)
         selection = ModelSelection(request)
         selection.remember(
-            copy_of(self._model, request, goals, bound.is_lost(samples), request.max_width), 0
+            copy_of(self._model, request, goals, bound.limits(samples), request.max_width), 0
         )
         return selection.finish()
 
