@@ -17,7 +17,7 @@ from ..problem.target import Target
 from ..problem.tolerance import LEAST_TOLERANCE, Relative, Tolerance
 from .estimates import Estimate, Estimator, Theorem
 from .features import largest_sizes
-from .margins import SEARCH, margin_for
+from .margins import LOOSE_SHARE, SEARCH, margin_for
 from .proofs import Prover
 
 
@@ -141,6 +141,16 @@ def assess(
     return Assessment(reason, model, tolerance, errors, allowed, estimate, worst)
 
 
+def _within_ceiling(claim: Claim, network: Network, samples: Sampler, estimate: Estimate) -> Claim:
+    """Return the claim, with the absolute errors of loose relative ones cut to any ceiling."""
+    if estimate.ceiling is None or claim.relative is None:
+        return claim
+    is_loose = [share is not None and share.r > LOOSE_SHARE for share in claim.relative]
+    ceiling = np.maximum(estimate.ceiling, (samples.errors(network) * samples.sizes).max(axis=0))
+    cut = np.where(is_loose, np.minimum(claim.errors, ceiling), claim.errors)
+    return replace(claim, errors=tuple(cut.tolist()))
+
+
 def claim_for(
     network: Network, samples: Sampler, errors: Array, guarantee: str, absolute: Array | None = None
 ) -> Claim:
@@ -185,6 +195,7 @@ def updated(assessment: Assessment, samples: Sampler) -> Assessment:
         assessment.allowed[: len(seen)],
     )
     claim = replace(claim_for(model.network, samples, errors, model.guarantee), note=model.note)
+    claim = _within_ceiling(claim, model.network, samples, assessment.estimate)
     return replace(
         assessment, model=with_claim(model.network, claim), errors=errors, allowed=allowed
     )
