@@ -229,6 +229,22 @@ def pole(rng: Rng, n: int) -> Case:
     return independent(rng, n, lambda k: rng.random((k, d)), lambda X: (X.sum(axis=1) + gap) ** -2)
 
 
+def clipped(rng: Rng, n: int) -> Case:
+    """A small table of a smooth function, with a limit or a hinge that only a few rows reach."""
+    d, n = rng.choice([2, 3, 3, 5]), rng.choice([40, 60, 100, 200])
+    w, other = rng.uniform(0.3, 1.2, d), smooth(rng, d)
+    g = [lambda X: X @ w, lambda X: np.exp(X[:, 0]) * (1 + X[:, 1]), smooth(rng, d)][
+        rng.integers(3)
+    ]
+    limit = np.quantile(g(rng.random((FRESH, d))), 1 - rng.uniform(3, 7) / n)
+    f = [
+        lambda X: np.minimum(g(X), limit) + X[:, -1],
+        lambda X: np.maximum(g(X), limit) + X[:, 0] ** 2,
+        lambda X: np.minimum(g(X), limit) + 0.3 * other(X),
+    ][rng.integers(3)]
+    return independent(rng, n, lambda k: rng.random((k, d)), f)
+
+
 FAMILIES: dict[str, Callable[[Rng, int], Case]] = {
     "noisy": lambda r, n: uniform(r, n, r.choice([0.01, 0.1, 0.5])),
     "smooth": lambda r, n: uniform(r, n, 0),
@@ -257,6 +273,7 @@ FAMILIES: dict[str, Callable[[Rng, int], Case]] = {
     "interleaved walks": interleaved,
     "two levels": two_levels,
     "poles": pole,
+    "rare limits": clipped,
 }
 
 

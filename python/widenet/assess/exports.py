@@ -42,8 +42,10 @@ from .transfer import Transfer
 class ExportPolicy:
     # With no tolerance to spare, an error may still grow by this factor.
     grace: float = 1.01
-    # With no tolerance at all, a narrower dtype may raise the largest error by this factor.
+    # With no tolerance at all, a narrower dtype may raise the largest error by this factor. A model
+    # may be more exact than that dtype, so its error may also reach this share of its deviation.
     narrowing: float = 1.25
+    spread_share: float = 1e-3
     # Any other export may then raise it by this one, as an error that is all rounding does in
     # another order, or until the results have this share of their digits.
     growth: float = 10
@@ -98,6 +100,8 @@ def exported(model: Network | Approximation, evaluator: Evaluator, tol: Any = No
     goal[limited] = (
         np.where(own[limited] < wanted, wanted, limit[limited]) if asked else limit[limited]
     )
+    if not asked and evaluator.dtype.itemsize < network.dtype.itemsize:
+        limit[limited] = np.maximum(limit[limited], POLICY.spread_share * _spreads(samples))
 
     cast = _cast(network, evaluator.dtype, domain, measures.room(goal - own))
     literal, transfer = _literal(cast), Transfer(model, cast, evaluator, measures, own, goal, limit)
@@ -168,6 +172,14 @@ def _default_limit(
         sizes = np.abs(samples.values / samples.sizes).max(axis=0)
         limit = np.maximum(POLICY.growth * largest, share * sizes)
     return np.clip(limit, LEAST_TOLERANCE, np.finfo(float).max)
+
+
+def _spreads(samples: Sampler) -> Array:
+    """Return the (m,) standard deviations, in the samples' units."""
+    values = samples.values / samples.sizes
+    sizes = np.abs(values).max(axis=0) + LEAST_TOLERANCE
+    spreads: Array = sizes * (values / sizes).std(axis=0)
+    return spreads
 
 
 def _advice(is_hopeless: Array, evaluator: Evaluator) -> str:

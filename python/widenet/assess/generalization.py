@@ -69,6 +69,7 @@ class FitEvidence:
         optimism: (m,) factors by which the tests' errors are too low, if a choice saw their rows.
         copy_error: (m,) scaled distances of the network from the model that was tested.
         copy: the network, if the members are versions of such a model.
+        doubt: (m,) scaled distances from that model to others that explain the rows.
     """
 
     known: WeightedRows
@@ -88,6 +89,7 @@ class FitEvidence:
     optimism: Array | float = 1.0
     copy_error: Array | float = 0.0
     copy: Predictor | None = None
+    doubt: Array | float = 0.0
 
 
 def claim_for_fit(
@@ -107,7 +109,7 @@ def claim_for_fit(
         in_corners = _probes(corner_probes, evidence, rng)
         corners = doubt(in_corners) * _steepness(network, evidence, in_corners, spread)
         estimates = [
-            measured,
+            np.maximum(measured, np.hypot(evidence.doubt, evidence.copy_error)),
             doubt(_probes(tail_probes, evidence, rng)),
             doubt(_probes(scatter_probes, evidence, rng)),
             corners if evidence.jackknife else margins.FIT_CORNERS * corners,

@@ -14,17 +14,15 @@ from ...assess.generalization import FitEvidence, Predictor, Refit, held_out_err
 from ...assess.levels import Levels
 from ...assess.tails import tail_probes
 from ...core.arguments import Array
-from ...solvers.blas import serial_blas
 from ...solvers.distillation import Teacher, distil
 from ...solvers.frames import Frame
 from ...solvers.kriging import Kriging, krige
-from ...solvers.process import Process
 from ...solvers.race import POLICY as RACE
-from ...solvers.slopes import Slopes
 from .grouping import Grouping, Kind
 from .policy import SAMPLE
 from .readings import Fit
 from .sample import RowSample, ScaledRows
+from .structures import conditioned, kernel_distance, like_new_rows, root_mean_square
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,10 @@ class KrigedPolicy:
     # leave this share of that, and not be this many times worse on any output.
     gain: float = 0.8
     most_loss: float = 1.25
+    # It also loses if it is this many times their error away from them, and other kernels are this
+    # share of that way from it: then the rows do not support its departure. `bench/run fit_claims`.
+    departure: float = 1.5
+    unsupported: float = 0.5
     # The cube reaches past the rows by their largest gap, or at most this many mean ones.
     most_gaps: float = 6
     # The copy may be off by this share of the model's error, but need not pass this of the spread.
@@ -168,14 +170,9 @@ def _kriged(rows: ScaledRows, earlier: Kriging | None = None, *, explores: bool 
     return krige(unit, rows.targets, jacobians=jacobians, earlier=earlier, explores=explores)
 
 
-@serial_blas()
 def _conditioned(model: Kriging, rows: ScaledRows) -> Kriging:
     """Return the model with the same kernels, on other rows."""
-    slopes = Slopes.chosen(rows.slopes, RACE.most_slopes) if rows.slopes.size else None
-    members = []
-    for process, shares in model.members:
-        given = slopes if "slope_noise" in process.kernel.blocks else None
-        members.append((Process(process.kernel, process.link, *rows[:2], given), shares))
+    members = [(conditioned(process, rows), shares) for process, shares in model.members]
     return Kriging(rows.targets, members, [])
 
 
@@ -233,6 +230,16 @@ def fit_by_kriging(
     if not _wins(evidence, bar):
         return None
 
+    probes = like_new_rows(sample.rows.inputs, cube.points, rng)
+    neurons = np.mean([member(probes).reshape(len(probes), -1) for member in rival.members], axis=0)
+    to_neurons = root_mean_square((neurons - cube.predictor(model)(probes)) / scale)
+    to_kernels = kernel_distance(model, first, rows, cube.points(probes))
+    departs = to_neurons > POLICY.departure * bar + POLICY.exact
+    if (departs & (to_kernels > POLICY.unsupported * to_neurons)).any():
+        return None
+    # A kernel that is further off than the neurons are, or than they err, is only a poor one.
+    doubt = margins.FIT_STRUCTURES * np.minimum(to_kernels, np.maximum(to_neurons, bar))
+
     def teach(points: Array) -> tuple[Array, Array]:
         values = model.mean(points / 2 + 0.5) - sample.scaling.y_centre / scale
         return values, goals * cube.laxity(points)
@@ -243,5 +250,5 @@ def fit_by_kriging(
     values, allowed = teach(points := cube.draw(POLICY.checked))
     copy_error = goals * np.sqrt(np.square((weights(points) - values) / allowed).mean(axis=0))
     network = cube.scaling.network([weights], scalar)
-    evidence = replace(evidence, copy=cube.within(network), copy_error=copy_error)
+    evidence = replace(evidence, copy=cube.within(network), copy_error=copy_error, doubt=doubt)
     return (network, evidence) if _wins(evidence, bar) else None
