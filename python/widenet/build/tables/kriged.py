@@ -23,6 +23,7 @@ from .policy import SAMPLE
 from .readings import Fit
 from .sample import RowSample, ScaledRows
 from .structures import conditioned, kernel_distance, like_new_rows, root_mean_square
+from .taming import tamed
 
 
 @dataclass(frozen=True)
@@ -247,6 +248,7 @@ def fit_by_kriging(
     width = POLICY.neurons_per_equation * _equations(rows) + POLICY.extra_neurons
     teacher = Teacher(teach, cube.draw, rows.points, peak=math.inf)
     weights, _ = distil(teacher, activation, min(width, POLICY.most_neurons), sample.rounding, rng)
+    weights = tamed(weights, teacher, held_out_error(evidence))
     values, allowed = teach(points := cube.draw(POLICY.checked))
     copy_error = goals * np.sqrt(np.square((weights(points) - values) / allowed).mean(axis=0))
     network = cube.scaling.network([weights], scalar)
