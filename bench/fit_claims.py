@@ -236,13 +236,26 @@ def clipped(rng: Rng, n: int) -> Case:
     g = [lambda X: X @ w, lambda X: np.exp(X[:, 0]) * (1 + X[:, 1]), smooth(rng, d)][
         rng.integers(3)
     ]
-    limit = np.quantile(g(rng.random((FRESH, d))), 1 - rng.uniform(3, 7) / n)
+    X, Z = rng.random((n, d)), rng.random((FRESH, d))
+    # With no row beyond it, nothing could tell of the limit.
+    limit = np.quantile(g(X), 1 - rng.uniform(2, 6) / n)
     f = [
         lambda X: np.minimum(g(X), limit) + X[:, -1],
         lambda X: np.maximum(g(X), limit) + X[:, 0] ** 2,
         lambda X: np.minimum(g(X), limit) + 0.3 * other(X),
     ][rng.integers(3)]
-    return independent(rng, n, lambda k: rng.random((k, d)), f)
+    return Case(X, f(X), Z, f(Z))
+
+
+def quotient(rng: Rng, n: int) -> Case:
+    """A small table that is smooth and nearly exact, but for one steep edge that it misses."""
+    w, gap = rng.uniform(0.5, 1.5, 3), rng.uniform(0.1, 0.4)
+    return independent(
+        rng,
+        rng.choice([30, 40, 60]),
+        lambda k: rng.random((k, 3)),
+        lambda X: np.exp(w[0] * X[:, 0]) / (gap + X[:, 1:] @ w[1:]),
+    )
 
 
 FAMILIES: dict[str, Callable[[Rng, int], Case]] = {
@@ -274,6 +287,7 @@ FAMILIES: dict[str, Callable[[Rng, int], Case]] = {
     "two levels": two_levels,
     "poles": pole,
     "rare limits": clipped,
+    "quotients": quotient,
 }
 
 

@@ -69,7 +69,7 @@ class FitEvidence:
         optimism: (m,) factors by which the tests' errors are too low, if a choice saw their rows.
         copy_error: (m,) scaled distances of the network from the model that was tested.
         copy: the network, if the members are versions of such a model.
-        doubt: (m,) scaled distances from that model to others that explain the rows.
+        doubt: (m,), that model's `structural_error`.
     """
 
     known: WeightedRows
@@ -199,6 +199,19 @@ def optimism(blind: Refit, seen: Refit, evidence: FitEvidence) -> Array:
     floor = np.sqrt(ours / blind.left_out.weights.sum()) / margins.FIT_BLIND
     factors: Array = np.maximum(ratios, floor / np.maximum(held_out_error(evidence), 1e-100))
     return factors
+
+
+def structural_error(to_kernels: Array, to_neurons: Array, of_neurons: Array) -> Array:
+    """Return a process's errors, from its distances to other models. All are (m,) and scaled.
+
+    `of_neurons` is the held-out error of the trained neurons that it beat.
+    """
+    near, far = np.minimum(to_neurons, of_neurons), np.maximum(to_neurons, of_neurons)
+    # A kernel that is further off than the neurons are, or than they err, is only a poor one.
+    by_kernels = margins.FIT_KERNELS * np.minimum(to_kernels, far)
+    by_neurons = margins.FIT_NEURONS * near * (to_kernels > margins.FIT_COMPARABLE * near)
+    errors: Array = np.maximum(by_kernels, by_neurons)
+    return errors
 
 
 def fitted_error(network: Network, evidence: FitEvidence) -> Array:

@@ -92,9 +92,10 @@ FIT_OVERSHOOT = 8.0
 FIT_OPTIMISM, FIT_BLIND = 3.0, 2.0
 # Its folds' squared disagreements are summed, and divided by this. `bench/run fit_claims`.
 FIT_JACKKNIFE = 3
-# Its claim is at least this share of its distance from other kernels, which err too. `bench/run
-# fit_claims`.
-FIT_STRUCTURES = 0.8
+# Its claim is at least these shares of its distances from other kernels and from trained neurons,
+# which err too. The neurons count once kernels differ by the third share of that, since they may
+# then be as near the truth as any. `bench/run fit_claims "rare limits" quotients`.
+FIT_KERNELS, FIT_NEURONS, FIT_COMPARABLE = 0.8, 0.6, 0.12
 
 # A relative claim above this share says little, so its absolute error may be cut to f's range.
 LOOSE_SHARE = 0.5

@@ -10,7 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...assess import margins
-from ...assess.generalization import FitEvidence, Predictor, Refit, held_out_error, optimism
+from ...assess.generalization import (
+    FitEvidence,
+    Predictor,
+    Refit,
+    held_out_error,
+    optimism,
+    structural_error,
+)
 from ...assess.levels import Levels
 from ...assess.tails import tail_probes
 from ...core.arguments import Array
@@ -53,8 +60,8 @@ class KrigedPolicy:
     most_loss: float = 1.25
     # It also loses if it is this many times their error away from them, and other kernels are this
     # share of that way from it: then the rows do not support its departure. `bench/run fit_claims`.
-    departure: float = 1.5
-    unsupported: float = 0.5
+    departure: float = 2
+    unsupported: float = 0.3
     # The cube reaches past the rows by their largest gap, or at most this many mean ones.
     most_gaps: float = 6
     # The copy may be off by this share of the model's error, but need not pass this of the spread.
@@ -238,8 +245,7 @@ def fit_by_kriging(
     departs = to_neurons > POLICY.departure * bar + POLICY.exact
     if (departs & (to_kernels > POLICY.unsupported * to_neurons)).any():
         return None
-    # A kernel that is further off than the neurons are, or than they err, is only a poor one.
-    doubt = margins.FIT_STRUCTURES * np.minimum(to_kernels, np.maximum(to_neurons, bar))
+    doubt = structural_error(to_kernels, to_neurons, bar)
 
     def teach(points: Array) -> tuple[Array, Array]:
         values = model.mean(points / 2 + 0.5) - sample.scaling.y_centre / scale

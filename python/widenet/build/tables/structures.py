@@ -23,9 +23,12 @@ from .sample import ScaledRows
 class StructurePolicy:
     """Set by `bench/run fit_claims`."""
 
-    probes: int = 1500
+    probes: int = 3000
+    # An input is taken as uniform within this Kolmogorov-Smirnov statistic, the 5% point. Its own
+    # values would keep the probes from any end that the rows have missed by chance.
+    uniform: float = 1.36
     # A probe is like a new row if it is within this many times the widest gap between rows.
-    reach: float = 1.5
+    reach: float = 2
     # Directions in which the rows spread less than this share of the widest are not whitened.
     flat: float = 1e-3
     # The rows have refuted a finalist with this many times the model's leave-one-out error.
@@ -57,8 +60,17 @@ def like_new_rows(
     """
     from scipy.spatial.distance import cdist
 
-    picks = rng.integers(len(inputs), size=(POLICY.probes, inputs.shape[1]))
-    probes, points = np.take_along_axis(inputs, picks, axis=0), np.unique(place(inputs), axis=0)
+    ordered, (n, d) = np.sort(inputs, axis=0), inputs.shape
+    gaps = np.diff(ordered, axis=0)
+    # A new value is as likely in each gap as beyond either end, unless ties show a limit there.
+    ends = gaps.mean(axis=0) * (gaps[[0, -1]] > 0)
+    ordered = np.vstack([ordered[0] - ends[0], ordered, ordered[-1] + ends[1]])
+    even = np.linspace(ordered[0], ordered[-1], n + 2)
+    is_even = np.abs(ordered - even).max(axis=0) * n**0.5 < POLICY.uniform * (even[-1] - even[0])
+    ordered = np.where(is_even & (gaps > 0).all(axis=0), even, ordered)
+    pairs = zip(rng.uniform(0, n + 1, (d, POLICY.probes)), ordered.T, strict=True)
+    probes = np.column_stack([np.interp(ranks, np.arange(n + 2), x) for ranks, x in pairs])
+    points = np.unique(place(inputs), axis=0)
     _, sizes, axes = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
     whiten = axes.T / np.maximum(sizes, POLICY.flat * sizes[0] + 1e-100)
     rows = points @ whiten
