@@ -56,6 +56,30 @@ def test_a_kernel_that_fits_the_noise_does_not_set_the_claim():
     assert fresh_error(model, lambda X: X @ w, X[30:]) < 3 * model.error
 
 
+def clipped(X):
+    return np.minimum(np.exp(X[:, 0]) * (1 + X[:, 1]), 4.2) + X[:, 2]
+
+
+def hinged(X):
+    return np.maximum(X.sum(axis=1) - 2.2, 0) + X[:, 0] ** 2
+
+
+@pytest.mark.parametrize("f, n, seed", [(clipped, 60, 1), (clipped, 60, 2), (hinged, 50, 2)])
+def test_a_kernel_that_explains_a_few_odd_rows_does_not_set_the_claim(f, n, seed):
+    X, fresh = np.split(np.random.default_rng(seed).random((n + 4000, 3)), [n])
+    model = wn.fit(X, f(X))
+    assert model.error / 10 < fresh_error(model, f, fresh) < 3 * model.error
+
+
+def test_a_copy_that_cannot_be_exact_keeps_weights_that_suit_float32():
+    def steep(X):
+        return np.exp(4 * X[:, 0] - 3 * X[:, 1] ** 2 + X[:, 2])
+
+    X, fresh = np.split(np.random.default_rng(2).random((2060, 4)), [60])
+    narrow = wn.fit(X, steep(X)).network.astype(np.float32)
+    assert fresh_error(narrow, steep, fresh) < 1e-4 * steep(fresh).std()
+
+
 def test_exact_gradients_see_through_noisy_values_with_gaps_and_several_outputs():
     def both(X):
         return np.column_stack([wave(X), 1e6 * X[:, 0] ** 2])

@@ -249,6 +249,16 @@ def test_fits(export):
         export(nowhere, tol=0.01)
 
 
+@both
+def test_a_model_that_is_more_exact_than_float32_is_narrowed_unless_it_is_lost(export):
+    line = wn.shallow([[1.0]], 0, [3.0], 0.1, "relu")
+    claim = check(export, wn.Approximation(line, (0, 1), 1e-12, "measured"), line, np.float32)
+    assert 1e-8 < claim["errors"][0] < 1e-5
+    raised = wn.shallow([[1.0]], 0, [3.0], 1e6, "relu")
+    with pytest.raises(wn.ToleranceError):
+        export(wn.Approximation(raised, (0, 1), 1e-9, "measured"), np.float32)
+
+
 def test_an_exported_claim_exports_again():
     first = wn.to_onnx(wn.approximate(np.sin, (0, 3), 1e-3), io.BytesIO(), np.float32)
     assert first.claim.evaluator == "onnxruntime" and first.network.dtype == np.float32

@@ -238,8 +238,8 @@ def fit_by_kriging(
     if not _wins(evidence, bar):
         return None
 
-    probes = like_new_rows(sample.rows.inputs, cube.points, rng)
-    neurons = np.mean([member(probes).reshape(len(probes), -1) for member in rival.members], axis=0)
+    probes = like_new_rows(rival.draws, cube.points, rng)
+    neurons = np.mean([cube.within(member)(probes) for member in rival.members], axis=0)
     to_neurons = root_mean_square((neurons - cube.predictor(model)(probes)) / scale)
     to_kernels = kernel_distance(model, first, rows, cube.points(probes))
     departs = to_neurons > POLICY.departure * bar + POLICY.exact

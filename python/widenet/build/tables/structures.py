@@ -50,26 +50,31 @@ def conditioned(process: Process, rows: ScaledRows) -> Process:
     return Process(process.kernel, process.link, rows.points, rows.targets, slopes)
 
 
+def _new_values(values: Array, rng: np.random.Generator) -> Array:
+    """Return draws from the law of one input."""
+    ordered, n = np.unique(values), len(values)
+    if len(ordered) < n:  # Ties may be levels or limits.
+        return rng.choice(values, POLICY.probes)
+    # A new value is as likely beyond either end as in each gap.
+    gap = (ordered[-1] - ordered[0]) / (n - 1)
+    even = np.linspace(ordered[0] - gap, ordered[-1] + gap, n + 2)
+    ordered = np.concatenate([even[:1], ordered, even[-1:]])
+    is_even = np.abs(ordered - even).max() < POLICY.uniform * gap * n**0.5
+    ranks = rng.uniform(0, n + 1, POLICY.probes)
+    return np.asarray(np.interp(ranks, np.arange(n + 2), even if is_even else ordered))
+
+
 @serial_blas()
 def like_new_rows(
     inputs: Array, place: Callable[[Array], Array], rng: np.random.Generator
 ) -> Array:
     """Return (k, d) inputs, each from its own law, less those that break the rows' correlations.
 
-    `place` maps inputs to the model's coordinates. The rows are included, so some always remain.
+    `place` maps inputs to the model's coordinates. Rows fill in if fewer probes than rows remain.
     """
     from scipy.spatial.distance import cdist
 
-    ordered, (n, d) = np.sort(inputs, axis=0), inputs.shape
-    gaps = np.diff(ordered, axis=0)
-    # A new value is as likely in each gap as beyond either end, unless ties show a limit there.
-    ends = gaps.mean(axis=0) * (gaps[[0, -1]] > 0)
-    ordered = np.vstack([ordered[0] - ends[0], ordered, ordered[-1] + ends[1]])
-    even = np.linspace(ordered[0], ordered[-1], n + 2)
-    is_even = np.abs(ordered - even).max(axis=0) * n**0.5 < POLICY.uniform * (even[-1] - even[0])
-    ordered = np.where(is_even & (gaps > 0).all(axis=0), even, ordered)
-    pairs = zip(rng.uniform(0, n + 1, (d, POLICY.probes)), ordered.T, strict=True)
-    probes = np.column_stack([np.interp(ranks, np.arange(n + 2), x) for ranks, x in pairs])
+    probes = np.column_stack([_new_values(values, rng) for values in inputs.T])
     points = np.unique(place(inputs), axis=0)
     _, sizes, axes = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
     whiten = axes.T / np.maximum(sizes, POLICY.flat * sizes[0] + 1e-100)
