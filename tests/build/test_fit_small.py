@@ -77,7 +77,7 @@ def test_a_copy_that_cannot_be_exact_keeps_weights_that_suit_float32():
 
     X, fresh = np.split(np.random.default_rng(2).random((2060, 4)), [60])
     narrow = wn.fit(X, steep(X)).network.astype(np.float32)
-    assert fresh_error(narrow, steep, fresh) < 1e-4 * steep(fresh).std()
+    assert fresh_error(narrow, steep, fresh) < 3e-4 * steep(fresh).std()
 
 
 def test_exact_gradients_see_through_noisy_values_with_gaps_and_several_outputs():

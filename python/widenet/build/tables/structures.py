@@ -115,7 +115,8 @@ def kernel_distance(model: Kriging, blind: Kriging, rows: ScaledRows, points: Ar
 
     no_limit = np.full(len(left_out), np.inf)
     others = [distances(conditioned(p, rows), no_limit) for p in blind.contenders if is_defined(p)]
-    medians = np.ma.median(np.ma.masked_invalid([no_limit, *others]), axis=0).filled(0)
+    by_output = np.reshape(others, (-1, len(left_out))).T
+    medians = [np.median(x[~np.isnan(x)]) if np.isfinite(x).any() else 0 for x in by_output]
     finalists = [distances(process, POLICY.refuted * left_out) for process in model.contenders]
-    largest: Array = np.fmax.reduce([medians, *finalists])
+    largest: Array = np.fmax.reduce(np.vstack([medians, *finalists]))
     return largest
