@@ -94,7 +94,7 @@ def test_the_claim_is_kept_and_rechecked(tmp_path):
         assert max(found, coarse.error) < float(claim_in(path)["error"])
 
     before, fine = path.read_bytes(), wn.approximate(np.sin, (0, 3), 1e-9)
-    for precise in fine, wn.fit(x[::50], np.sin(x[::50]), width=60):
+    for precise in fine, wn.fit(x[::50], 1e6 + np.sin(x[::50]), width=60):
         with pytest.raises(wn.ToleranceError, match="does not hold in float32") as caught:
             wn.to_onnx(precise, path, dtype=np.float32)
         assert caught.value.best.network.dtype == np.float32 and path.read_bytes() == before

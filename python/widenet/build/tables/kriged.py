@@ -62,6 +62,8 @@ class KrigedPolicy:
     # share of that way from it: then the rows do not support its departure. `bench/run fit_claims`.
     departure: float = 2
     unsupported: float = 0.3
+    # But no kernel gets its leave-one-out error down to this share of theirs by chance.
+    conclusive: float = 1e-3
     # The cube reaches past the rows by their largest gap, or at most this many mean ones.
     most_gaps: float = 6
     # The copy may be off by this share of the model's error, but need not pass this of the spread.
@@ -243,6 +245,7 @@ def fit_by_kriging(
     to_neurons = root_mean_square((neurons - cube.predictor(model)(probes)) / scale)
     to_kernels = kernel_distance(model, first, rows, cube.points(probes))
     departs = to_neurons > POLICY.departure * bar + POLICY.exact
+    departs &= root_mean_square(model.residuals) > POLICY.conclusive * bar
     if (departs & (to_kernels > POLICY.unsupported * to_neurons)).any():
         return None
     doubt = structural_error(to_kernels, to_neurons, bar)
