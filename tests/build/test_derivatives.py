@@ -115,7 +115,7 @@ def test_stored_derivatives_are_not_paid_for_twice(tmp_path):
         del at_f[:], at_g[:]
         samples = wn.Samples(tmp_path / "runs.db")
         model = best(
-            values, SQUARE, jacobian=slopes, jacobian_tol=0.1, samples=samples, max_calls=150
+            values, SQUARE, jacobian=slopes, jacobian_tol=0.1, samples=samples, max_calls=30
         )
     assert len(at_f) == len(at_g) == 1
     np.testing.assert_array_equal(samples.jacobian, g(*samples.X.T))

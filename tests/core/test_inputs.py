@@ -118,7 +118,7 @@ FOOLISH = {
     r"returned shape \(2,\)": lambda: wn.towers(lambda x: x[0] * x[1], SQUARE, cells=3),
     "np.stack": lambda: wn.towers(lambda x: (x, x), (0, 1), cells=2),
     "nan at 0.75": lambda: wn.towers(lambda x: np.where(x > 0.5, np.nan, x), (0, 1), cells=2),
-    "result of f is complex": lambda: wn.towers(lambda x: x + 0j, (0, 1), cells=2),
+    "f returned a complex number": lambda: wn.towers(lambda x: x + 0j, (0, 1), cells=2),
     "takes 3 arguments": lambda: wn.towers(lambda x, y, z: x, SQUARE, cells=2),
     "vectorized=False": lambda: wn.towers(lambda x: x if x > 0 else -x, (0, 1), cells=2),
     r"x = 1.0 .* y\[0\] is 5.0 and y\[2\] is 6.0": lambda: wn.interpolate([1, 0, 1], [5, 0, 6]),

@@ -18,6 +18,8 @@ KERNEL_TESTS = [
     "../build/test_train.py",
     "test_activations.py",
     "test_forward.py",
+    "test_hessian.py",
+    "test_mixed_layers.py",
     "test_properties.py",
     "test_scattered.py",
     "../build/test_towers.py",

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arguments import FLOAT64, Array, first_unfit, real_array, spell_point
+from ..core.arguments import FLOAT64, Array, Bounds, first_unfit, real_array, spell_point
 from ..core.deadline import check_deadline
 from .calls import Attempt, Calls, add_note
 from .chart import Chart
@@ -53,7 +53,8 @@ class Target:
 
     role, must_be_finite = "f", True
 
-    def __init__(self, f: Callable[..., Any], domain: Domain, vectorized: bool) -> None:
+    def __init__(self, f: Callable[..., Any], domain: Bounds, vectorized: bool) -> None:
+        domain = Domain(domain)
         self._f, self._signature = f, Signature.of(f, len(domain), domain.names, self.role)
         self.domain, self.chart = domain, Chart(domain, domain.log)
         self.low, self.high = corners(domain)

@@ -66,12 +66,14 @@ def certify(
         return largest
 
     def searched(undecided: Certificate) -> Certificate:
-        peak, _ = climb_from_worst(
+        peak, top = climb_from_worst(
             lambda unit: excess(*target.at(target.from_unit(unit))),
             target.to_unit(points),
             _CLIMBERS,
             rng,
         )
+        if not top > 1:
+            return undecided
         # Moving a point into the region is not exactly repeatable, so it is checked as it stands.
         witness, values = target.at(target.from_unit(peak[None]))
         height = float(excess(witness, values)[0])
