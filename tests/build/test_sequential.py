@@ -151,3 +151,16 @@ def test_a_claim_on_derivatives_gains_from_the_model():
     x, y = 3 * X[:, 0] + 1, 2 * X[:, 1]
     exact = np.column_stack([3 * np.cos(x) * np.cos(y) + 1, -2 * np.sin(x) * np.sin(y)])
     assert (np.abs(model.jacobian(X) - exact).max(axis=0) <= model.jacobian_errors).all()
+
+
+def test_a_zero_that_is_only_touched_meets_no_relative_tolerance():
+    best(lambda x: (x - 0.3) ** 2 * np.exp(x), (0, 1), wn.relative(1e-2), max_calls=40, prove=False)
+
+
+def test_a_relative_claim_holds_along_the_zeros():
+    def f(x, y):
+        return (y - 0.9 * np.sin(3 * x)) * np.exp(x * y)
+
+    model = wn.approximate(f, SQUARE, wn.relative(1e-2, 1e-5), max_calls=120, prove=False)
+    zeros = np.column_stack([X[:, 0], 0.9 * np.sin(3 * X[:, 0])])
+    assert (np.abs(model(zeros)) <= model.bound(zeros)).all()

@@ -23,6 +23,7 @@ from .estimates import Estimate
 from .pools import covering, evolve
 from .probes import spread
 from .search import rounding_noise
+from .valleys import valley_floors
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class PosteriorPolicy:
     # The points from which a search for the largest doubt starts, and one for a network's error.
     pool: int = 600
     network_pool: int = 2000
+    valley_pool: int = 200
     # One failure may be chance. This many, with no success nearer, mark a place where f fails.
     failures: int = 2
     # With this many of the design's own calls, the corners that matter have been tried.
@@ -246,6 +248,13 @@ class PosteriorBound:
         gaps = gaps_and_shares(pool[heights.argmax(axis=0)])[0].max(axis=0)
         seen = np.maximum(samples.errors(network).max(axis=0), gaps)
         noise = rounding_noise(network, samples)
+        if len(floors := valley_floors(network, samples, POLICY.valley_pool, self.rng)):
+            # A relative error peaks there, too narrowly for the pools, and past their doubts.
+            mean, doubts = doubt(floors := target.to_unit(target.nearest(target.from_unit(floors))))
+            gaps = np.abs(samples.residuals_of(network, target.from_unit(floors), mean))
+            with np.errstate(over="ignore"):
+                there = np.minimum(margin * gaps + doubts / largest * claimed, _LARGEST)
+            heights = np.vstack([heights, there])
         errors = np.maximum(heights.max(axis=0), margin * seen) + noise
         errors = self._within_range(errors, samples)
         if has_gaps := doubt.coverage is Coverage.PARTIAL:

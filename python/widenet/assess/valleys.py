@@ -74,15 +74,24 @@ def _descend(network: Network, samples: Sampler, output: int, unit: Array) -> Ar
     return unit
 
 
+def valley_floors(
+    network: Network, samples: Sampler, count: float, rng: np.random.Generator
+) -> Array:
+    """Return up to `count` points of the unit cube, if any relative output has a valley."""
+    target, outputs = samples.target, _outputs(samples, rng)
+    found = [np.empty((0, target.dimension))]
+    for output in outputs if count >= len(outputs) else []:
+        starts = target.probes(spread(int(count / len(outputs)), target.dimension, rng), rng)
+        found.append(np.unique(_descend(network, samples, output, target.to_unit(starts)), axis=0))
+    return np.vstack(found)
+
+
 def probe_valleys(
     network: Network, samples: Sampler, count: float, rng: np.random.Generator
 ) -> None:
-    """Add up to `count` samples, if any output has a relative tolerance and a valley."""
-    target, outputs = samples.target, _outputs(samples, rng)
-    for output in outputs if count >= len(outputs) else []:
-        starts = target.probes(spread(int(count / len(outputs)), target.dimension, rng), rng)
-        bottoms = _descend(network, samples, output, target.to_unit(starts))
-        samples.add(target.from_unit(np.unique(bottoms, axis=0)))
+    """Add the `valley_floors` to the samples."""
+    if len(floors := valley_floors(network, samples, count, rng)):
+        samples.add(samples.target.from_unit(floors))
 
 
 def search_valleys(

@@ -15,6 +15,7 @@ from ...assess.diagnosis import conclude
 from ...assess.estimates import Estimator
 from ...assess.measurement import CallBudget
 from ...assess.posterior import Doubt, Forecast, PosteriorBound
+from ...assess.valleys import probe_valleys
 from ...core.activations import TRAITS
 from ...core.arguments import Array
 from ...core.network import Network
@@ -72,6 +73,8 @@ class SequentialPolicy:
     most_with_derivatives: int = 400
     measuring: float = 0.3
     for_derivatives: float = 0.3
+    # With a relative tolerance, a copy is first tested at this many of its smallest values.
+    in_valleys: int = 2
     # Calls stay reserved for tracing if the likely error nears the end within these tolerances.
     provable: float = 3
     # None are reserved if they would be over this share. Calls left over may still pay for it.
@@ -305,6 +308,7 @@ class SequentialDesign:
         room = POLICY.room_share * (request.aims() - bound.model_errors()[0])
         for goals in [np.maximum(room, close)] * bool((room > close).any()) + [close]:
             network = copy_of(self._model, request, goals, bound.limits(samples), request.max_width)
+            probe_valleys(network, samples, min(POLICY.in_valleys, samples.calls_left), self._rng)
             assessment = assess(network, samples, request.tolerance, bound, request.prover)
             request.interim.offer_assessed(assessment)
             if assessment.is_final:
