@@ -47,7 +47,8 @@ def plot(
     check_inputs(box, d)
     output = as_index(output, network.n_outputs, "output")
     # A fixed input is not drawn, and a log axis is drawn in logarithms.
-    chart, k = Chart(box, box.log), int((box.low < box.high).sum())
+    chart = Chart(box, box.log)
+    k = chart.dimension
     if k == 2:
         unit = np.stack(np.meshgrid(*[np.linspace(0, 1, _SURFACE_POINTS)] * 2), axis=-1)
     else:

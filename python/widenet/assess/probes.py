@@ -82,6 +82,12 @@ def suspects(network: Network, target: Target, count: int, rng: np.random.Genera
     return unit
 
 
+def every_corner(dimension: int) -> Array:
+    """Return the (2**d, d) corners of the unit cube."""
+    corners: Array = (np.arange(2**dimension)[:, None] >> np.arange(dimension)) & 1
+    return corners
+
+
 def landmarks(target: Target) -> Array:
     """Return the centre, the point nearest the origin, the main diagonal and a region's tips."""
     d = target.dimension

@@ -15,7 +15,15 @@ from .climbs import POLICY as CLIMBS
 from .climbs import Climbs, effort_within, even_steps
 from .estimates import Estimate
 from .features import find_features
-from .probes import bending_layer, into_layers, is_kinked, landmarks, on_unit_cube, suspects
+from .probes import (
+    bending_layer,
+    every_corner,
+    into_layers,
+    is_kinked,
+    landmarks,
+    on_unit_cube,
+    suspects,
+)
 from .valleys import search_valleys
 
 
@@ -107,7 +115,7 @@ def _one_pass(
     if len(marks := landmarks(target)) <= POLICY.corner_share * calls:
         samples.add(target.from_unit(marks))
     if 2**d <= min(POLICY.corner_share * calls, POLICY.most_corners):
-        samples.add(target.from_unit((np.arange(2**d)[:, None] >> np.arange(d)) & 1))
+        samples.add(target.from_unit(every_corner(d)))
     search_valleys(network, samples, aims, calls, rng)
     if with_features and not should_stop():
         find_features(samples, POLICY.feature_share * calls, rng)

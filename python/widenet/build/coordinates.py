@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.activations import TRAITS
 from ..core.arguments import Array
 from ..core.progress import tick
 from ..problem.chart import Chart
-from ..problem.domain import possible_logs
 from ..problem.sampler import Sampler
 from ..solvers.candidates import propose
 from ..solvers.least_squares import LeastSquares, ShallowWeights
@@ -56,8 +54,7 @@ POLICY = TrialPolicy()
 def choose_coordinates(request: Request) -> Links:
     """Set the target's chart, and return the outputs' links, from the samples so far."""
     target = request.samples.target
-    # Whoever asks for a piecewise-linear network needs one, unless they ask for logarithms too.
-    axes = [] if TRAITS[request.activation].piecewise_linear else possible_logs(target.domain)
+    axes = request.possible_logs()
     options, is_wide = _link_options(request)
     if not axes and len(options) == 1:
         return options[0]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..assess.assess import aims
+from ..assess.probes import every_corner
 from ..assess.proofs import Prover
 from ..core.activations import TRAITS
 from ..core.arguments import Array, spell_point
@@ -92,10 +93,7 @@ class Derivatives:
             samples.claimed = JointSampler(samples, self.tolerance, self.at, skip)
             # A derivative is most often infinite at a corner, which a fit would find only late.
             if 2**target.dimension <= min(POLICY.corners, POLICY.corner_share * samples.calls_left):
-                corners = (
-                    np.arange(2**target.dimension)[:, None] >> np.arange(target.dimension)
-                ) & 1
-                samples.add(target.from_unit(corners))
+                samples.add(target.from_unit(every_corner(target.dimension)))
 
     def at(self, rows: Array) -> Array:
         """Return (k, m, d) derivatives. Those that are unknown or undefined are not finite."""

@@ -7,8 +7,10 @@ import numpy as np
 
 from ..assess.assess import aims
 from ..assess.proofs import Prover
+from ..core.activations import TRAITS
 from ..core.arguments import Array
 from ..core.network import Network
+from ..problem.domain import possible_logs
 from ..problem.sampler import Sampler
 from ..problem.tolerance import Tolerance
 from ..solvers.transforms import Links, assemble
@@ -31,6 +33,13 @@ class Request:
     # The caller named no activation, so an exponential may follow the hidden layer.
     may_add_layers: bool = False
     derivatives: Derivatives | None = None
+
+    def possible_logs(self) -> list[int]:
+        """Return the axes to try in logarithms unasked."""
+        # Whoever asks for a piecewise-linear network needs one, unless they ask for logarithms too.
+        if TRAITS[self.activation].piecewise_linear:
+            return []
+        return possible_logs(self.samples.target.domain)
 
     def aims(self) -> Array:
         """Return each output's tolerance, or the nearest that the dtype could reach."""

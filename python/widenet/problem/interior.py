@@ -58,7 +58,7 @@ class Interior:
     def __init__(self, domain: Domain) -> None:
         assert domain.where is not None
         self._holds, self._rng = domain.where, np.random.default_rng(0)
-        self._chart = chart = Chart(domain, domain.log)
+        chart = Chart(domain, domain.log)
         self._tree: tuple[Chart, Any] | None = None
         self._anchors, tried = self._random_hits(domain)
         is_small = len(self._anchors) < POLICY.fewest

@@ -16,13 +16,11 @@ from ...assess.estimates import Estimator
 from ...assess.measurement import CallBudget
 from ...assess.posterior import Doubt, Forecast, PosteriorBound
 from ...assess.valleys import probe_valleys
-from ...core.activations import TRAITS
 from ...core.arguments import Array
 from ...core.network import Network
 from ...core.progress import progress_line
 from ...problem.approximation import Approximation
 from ...problem.chart import Chart
-from ...problem.domain import possible_logs
 from ...problem.sampler import Sampler
 from ...solvers.kriging import Kriging, krige
 from ..request import Request
@@ -285,8 +283,8 @@ class SequentialDesign:
     def _chart_with_logs(self) -> Chart | None:
         """Return the chart with logarithms of the axes that span decades, if that is yet to try."""
         target = self._samples.target
-        axes = set(possible_logs(target.domain)) - set(target.chart.log_axes)
-        if not axes or TRAITS[self._request.activation].piecewise_linear:
+        axes = set(self._request.possible_logs()) - set(target.chart.log_axes)
+        if not axes:
             return None
         return Chart(target.domain, [*target.chart.log_axes, *axes])
 
