@@ -45,6 +45,7 @@ def approximate(
     jacobian: Callable[..., Any] | None = None,
     jacobian_tol: Any = None,
     activation: str | None = None,
+    depth: int | None = None,
     dtype: DTypeLike = np.float64,
     prove: bool | None = None,
     lipschitz: float | None = None,
@@ -106,6 +107,7 @@ def approximate(
         raise ValueError(f"max_calls must be at least {_FEWEST_CALLS}, to fit and then to measure")
     dtype = network_dtype(dtype)
     most_width = None if max_width is None else positive_integer(max_width, "max_width")
+    depth = None if depth is None else positive_integer(depth, "depth")
     if lipschitz is not None:
         lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
     check_may_skip(failures, lipschitz)
@@ -120,7 +122,7 @@ def approximate(
         sampler, prover = start.samples, Prover(start.samples, prove)
         request = Request(
             sampler, tolerance, prover, activation, dtype, most_width, start.rng, start.interim,
-            is_unset,
+            is_unset, depth,
         )  # fmt: skip
         if tolerance.is_a_list:  # One call shows whether its length is right.
             tolerance.allowed(

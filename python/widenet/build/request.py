@@ -32,6 +32,8 @@ class Request:
     interim: Interim
     # The caller named no activation, so an exponential may follow the hidden layer.
     may_add_layers: bool = False
+    # The hidden layers that were asked for, or None to choose.
+    depth: int | None = None
     derivatives: Derivatives | None = None
 
     def possible_logs(self) -> list[int]:
