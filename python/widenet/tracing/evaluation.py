@@ -1,10 +1,12 @@
 """Evaluating a formula's steps in floating point."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..core.arguments import Array
+from ..core.arguments import Array, Bounds
+from ..core.extension import native
 from .graph import Step
 
 
@@ -59,3 +61,9 @@ def value_of(step: Step, earlier: Sequence[Array], points: Array) -> Array:
         power: Array = earlier[operands[0]] ** value
         return power
     return OPERATIONS[operation](*(earlier[i] for i in operands))
+
+
+def enclosure(inclusion: native.InclusionFunction, box: Bounds) -> tuple[float, float]:
+    """Return bounds on the first output over a box. They are infinite if it may be undefined."""
+    *_, low, high, is_defined = inclusion.models(list(box), 0)["outputs"][0]
+    return (low, high) if is_defined else (-math.inf, math.inf)

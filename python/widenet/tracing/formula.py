@@ -7,9 +7,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..core.arguments import Array, spell_point
+from ..core.arguments import Array, Bounds, spell_point
 from ..core.extension import native
 from ..core.network import Network
+from .evaluation import enclosure
 from .graph import Graph, Step, Untraceable
 from .networks import called_inclusion
 from .symbolic import Symbolic
@@ -36,14 +37,35 @@ class Traceable(Protocol):
 
 
 @dataclass(frozen=True)
+class Guard:
+    """A condition without which a formula is not its target, such as a check of the input.
+
+    Attributes:
+        truth: its one output is 1 where the condition holds, and 0 elsewhere.
+        failure: what the target does elsewhere, to follow "f" in a sentence.
+    """
+
+    truth: "Formula"
+    failure: str
+
+
+@dataclass(frozen=True)
 class Formula:
-    """A target as a function of real numbers."""
+    """A target as a function of real numbers, wherever all of its `guards` hold.
+
+    Nothing is proved about the target until `verify.proof.prove_guards` has proved those.
+    """
 
     steps: list[Step]
     networks: list[Network]
     outputs: int
     inclusion: native.InclusionFunction
     results: list[int] = field(default_factory=lambda: [-1])  # The step that gives each output.
+    guards: tuple[Guard, ...] = ()
+
+    def open_guards(self, box: Bounds) -> list[Guard]:
+        """Return the guards that interval arithmetic on the whole box does not prove."""
+        return [x for x in self.guards if enclosure(x.truth.inclusion, box) != (1, 1)]
 
     def check(self, points: Array, values: Array, tolerances: Array) -> None:
         """Raise Untraceable unless this agrees with the target's (n, m) values at the points.

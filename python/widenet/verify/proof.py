@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.arguments import Array, spell_point
 from ..core.extension import native
+from ..core.layers import Dense
 from ..core.network import Network
 from ..core.progress import progress_line
 from ..core.public import public
@@ -16,6 +17,8 @@ from .search import start_search
 
 DEFAULT_SECONDS = 60
 _MOST_DEFAULT_BOXES = 20_000_000
+# Guards get this share of a proof's budget besides. Most take one box, and the rest a few.
+_GUARDS_SHARE = 0.25
 _OBSTACLES = {
     "undefined": "f or the network may be undefined or unbounded near {}",
     "rounding": "the allowance for rounding leaves no room under the tolerance at {}",
@@ -85,6 +88,8 @@ def prove(
     `hints` are (n, d) points at which to look for a witness first. The budget is `max_boxes`, or
     else the boxes that usually take `seconds`. A region with no formula is proved as its whole box.
     """
+    if (unproved := prove_guards(formula, domain, hints, seconds)) is not None:
+        return unproved
     search, effort = start_search(network, domain, formula, tolerances, least_sizes)
     budget = max_boxes or min(effort.boxes_in(seconds), _MOST_DEFAULT_BOXES)
     search.sample(hints)
@@ -114,6 +119,32 @@ def prove(
     if domain.where is not None and domain.where.formula is None:
         reason = f"where cannot be traced, so a proof must cover the whole box, and {reason}"
     return Certificate("undecided", bound, None, reason, boxes)
+
+
+def prove_guards(
+    formula: Formula, domain: Domain, hints: Array, seconds: float = DEFAULT_SECONDS
+) -> Certificate | None:
+    """Return None if the formula's guards hold on the whole domain, or else why nothing is proved.
+
+    Every proof about a target needs this. `hints` are (n, d) points at which to test them first.
+    """
+    guards = formula.open_guards(domain)
+    for guard in guards:
+        # A truth value within a half of 1 is true.
+        true = Network([Dense(np.zeros((1, len(domain))), np.ones(1), "identity")])
+        search, effort = start_search(true, domain, guard.truth, np.array([0.5]))
+        search.sample(hints)
+        budget = min(effort.boxes_in(_GUARDS_SHARE * seconds / len(guards)), _MOST_DEFAULT_BOXES)
+        _branch(search, budget, effort.boxes_in(0.1), give_up_early=False)
+        if search.refuted:
+            reason = f"at {spell_point(np.array(search.witness))}, f {guard.failure}"
+        elif search.obstacle or search.urgency > 1:
+            point = search.obstacle_point if search.obstacle else search.most_urgent_point
+            reason = f"near {spell_point(np.array(point))}, it may be that f {guard.failure}"
+        else:
+            continue
+        return Certificate("undecided", math.inf, reason=reason, boxes=search.inspected)
+    return None
 
 
 def _branch(search: native.BranchAndBound, budget: int, stride: int, give_up_early: bool) -> str:
