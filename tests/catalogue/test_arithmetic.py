@@ -7,7 +7,7 @@ from scipy import stats
 import widenet as wn
 from tests.oracles.reference import plain, random_network, worst_error
 from widenet import arithmetic
-from widenet.arithmetic.gates import SMOOTH, relu_square
+from widenet.build.gates import SMOOTH, relu_square
 
 RNG = np.random.default_rng(0)
 

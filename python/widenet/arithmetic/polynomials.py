@@ -12,6 +12,7 @@ from ..assess.assess import assess_bound
 from ..assess.diagnosis import conclude
 from ..assess.estimates import Theorem
 from ..blocks import add, compose, linear
+from ..build.gates import MOST_TEETH, SMOOTH, gate_tree, relu_gate, relu_square, smooth_gate
 from ..build.scales import ROUNDING_LIMITS_IT, assess_scaled, best_scale
 from ..core.arguments import Array, finite_array, positive_integer, positive_number
 from ..core.environment import default_arithmetic
@@ -21,7 +22,6 @@ from ..problem.approximation import Approximation
 from ..problem.domain import Domain, as_box, corners
 from ..problem.target import Target
 from ..verify.falsification import errors_at, scatter
-from .gates import MOST_TEETH, SMOOTH, gate_tree, relu_gate, relu_square, smooth_gate
 
 _MOST_DEGREE, _MOST_FACTORS = 1024, 20_000
 _CHECKED_POINTS = 100

@@ -1,7 +1,8 @@
 """Small networks with known behaviour, and an algebra for combining any networks."""
 
-from .algebra import add, collapse, compose, linear, pad_depth, scale, side_by_side, stack
-from .exact import absolute, identity, identity_on, maximum, minimum
+from ..build.algebra import add, collapse, compose, linear, pad_depth, scale, side_by_side, stack
+from ..build.gates import absolute
+from .exact import identity, identity_on, maximum, minimum
 from .shapes import box, bump, half_space, polytope, ramp, round_tower, square_tower, step, xor
 
 __all__ = [

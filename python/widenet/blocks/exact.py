@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ..build.algebra import compose, linear, pad_depth, repeated
 from ..core.arguments import positive_integer
 from ..core.environment import default_arithmetic
 from ..core.network import Network, shallow
 from ..problem.domain import as_box, corners
-from .algebra import compose, linear, pad_depth, repeated
 
 _MOST_INPUTS = 1_000_000
 
@@ -29,12 +29,6 @@ def identity_on(domain: Any) -> Network:
     low, _ = corners(as_box(domain))
     eye = repeated([[1.0]], len(low))
     return shallow(eye, -low, eye[0] if len(low) == 1 else eye, low, "relu")
-
-
-@default_arithmetic
-def absolute() -> Network:
-    """Return |x| as relu(x) + relu(-x)."""
-    return shallow([[1], [-1]], 0, [1, 1], 0, "relu")
 
 
 @default_arithmetic

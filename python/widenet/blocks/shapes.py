@@ -9,12 +9,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..build.algebra import joined, repeated, scale
 from ..core.arguments import Array, finite_number, positive_integer, positive_number, shaped_array
 from ..core.environment import default_arithmetic
 from ..core.layers import Dense
 from ..core.network import Network, shallow
 from ..problem.domain import as_box, corners
-from .algebra import joined, repeated, scale
 
 
 @default_arithmetic

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..blocks import absolute, compose, linear, side_by_side
-from ..build.scales import MOST_DERIVATIVE, best_bias
 from ..core.activations import TRAITS
+from ..core.environment import default_arithmetic
 from ..core.network import Network, shallow
+from .algebra import compose, linear, side_by_side
+from .scales import MOST_DERIVATIVE, best_bias
 
 # The elementwise activations that have a second derivative to multiply with.
 SMOOTH = tuple(
@@ -37,6 +38,12 @@ def smooth_gate(n: int, activation: str, scale: float) -> Network:
     return shallow(
         scale * signs, bias, signs.prod(axis=1) / ((2 * scale) ** n * derivative), 0, activation
     )
+
+
+@default_arithmetic
+def absolute() -> Network:
+    """Return |x| as relu(x) + relu(-x)."""
+    return shallow([[1], [-1]], 0, [1, 1], 0, "relu")
 
 
 def relu_square(teeth: int, slope: float = 0) -> Network:
