@@ -15,6 +15,7 @@ from ..problem.jacobian_claim import JacobianClaim, JointTolerance
 from ..problem.sampler import Sampler
 from ..problem.target import Target
 from ..problem.tolerance import LEAST_TOLERANCE, Relative, Tolerance
+from ..verify.composed.check import Layout
 from .estimates import Estimate, Estimator, Theorem
 from .features import largest_sizes
 from .margins import LOOSE_SHARE, SEARCH, margin_for
@@ -81,10 +82,12 @@ def assess(
     tolerance: Tolerance | None,
     estimator: Estimator,
     prover: Prover | None = None,
+    layout: Layout | None = None,
 ) -> Assessment:
     """Decide what may be claimed of a network, and whether that meets the tolerance.
 
     `samples` must hold at least one point. `conclude` turns the result into a model or an error.
+    With the `layout` of a network that follows the target's formula, the proof is by pieces.
     """
     samples, m, asked = samples.claimed, network.n_outputs, tolerance
     if isinstance(joint := samples.tolerance, JointTolerance):
@@ -104,7 +107,8 @@ def assess(
     reason = None
     if prover and not prover.skips and (estimate.likely <= allowed).all():
         of_values = Estimate(estimate.errors[:m], estimate.likely[:m])
-        proof = prover.prove(network, prover.goal(of_values) if asked is None else allowed[:m])
+        goal = prover.goal(of_values) if asked is None else allowed[:m]
+        proof = prover.prove(network, goal, layout)
         if proof.bounds is not None:
             errors, guarantee, absolute = proof.bounds, "proved", proof.bounds
             if (shares := proof.relative_bounds) is not None:

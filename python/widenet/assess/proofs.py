@@ -12,8 +12,10 @@ from ..core.network import Network
 from ..problem.sampler import Sampler
 from ..tracing.formula import TRACED_POINTS, Formula, trace
 from ..tracing.graph import Untraceable
+from ..verify.composed.check import Layout, check
+from ..verify.composed.obstacle import Obstacle
 from ..verify.falsification import climb_from_worst
-from ..verify.proof import Certificate, prove
+from ..verify.proof import Certificate, prove, prove_guards
 from .estimates import Estimate
 from .probes import cloud_around
 
@@ -46,13 +48,14 @@ class Prover:
 
     Attributes:
         refutations: how often a proof has found a counterexample.
+        insisting_seconds: the budget of a direct proof that is insisted on.
     """
 
     def __init__(self, samples: Sampler, wanted: Any) -> None:
         if wanted is not None and not isinstance(wanted, bool | np.bool_):
             raise ValueError(f"prove must be True, False or None, not {wanted!r}")
         self.insists, self.skips = bool(wanted), wanted is not None and not wanted
-        self.refutations = 0
+        self.refutations, self.insisting_seconds = 0, POLICY.insisting_seconds
         self._samples, self._rng = samples, np.random.default_rng(0)
         self._formula: Formula | None = None
         self._untraceable = ""
@@ -67,25 +70,30 @@ class Prover:
         goal: Array = (1 + headroom) * alike + POLICY.least_goal * sizes
         return goal
 
-    def prove(self, network: Network, goal: Array) -> Certificate:
-        """Try to prove (m,) errors. A counterexample joins the samples, with points around it."""
+    def prove(self, network: Network, goal: Array, layout: Layout | None = None) -> Certificate:
+        """Try to prove (m,) errors. A counterexample joins the samples, with points around it.
+
+        With a `layout` the proof is by pieces, and its bounds may be above the goal.
+        """
         if self._samples.target.failures:
             return Certificate("undecided", math.inf, reason="f has no value at some points")
         refutations = self.refutations
         try:
-            return self._prove(network, goal)
+            return self._prove(network, goal, layout)
         except OutOfTime:
             if self.refutations > refutations:
                 raise
         return Certificate("undecided", math.inf, reason="the budget of max_seconds is spent")
 
-    def _prove(self, network: Network, goal: Array) -> Certificate:
+    def _prove(self, network: Network, goal: Array, layout: Layout | None) -> Certificate:
         samples = self._samples
         if (formula := self._checked_formula(goal)) is None:
             reason = f"f cannot be traced with symbolic values: {self._untraceable}"
             return Certificate("undecided", math.inf, reason=reason)
         trying = POLICY.trying_seconds[: samples.target.dimension][-1]
         worst = np.argsort((samples.errors(network) / goal).max(axis=1))[-POLICY.hints :]
+        if layout is not None:
+            return self._by_pieces(network, formula, layout, goal, samples.points[worst])
         certificate = prove(
             network,
             formula,
@@ -93,13 +101,39 @@ class Prover:
             goal,
             samples.points[worst],
             least_sizes=samples.tolerance.least_sizes(len(goal)),
-            seconds=POLICY.insisting_seconds if self.insists else trying,
+            seconds=self.insisting_seconds if self.insists else trying,
             give_up_early=True,
         )
         if certificate.witness is not None:
             self.refutations += 1
             self._learn(network, formula, certificate.witness, goal)
         return certificate
+
+    def _by_pieces(
+        self, network: Network, formula: Formula, layout: Layout, goal: Array, hints: Array
+    ) -> Certificate:
+        domain, tolerance = self._samples.target.domain, self._samples.tolerance
+        assert layout.decomposition.formula is formula and layout.decomposition.box == tuple(domain)
+        if (unproved := prove_guards(formula, domain, hints)) is not None:
+            return unproved
+        least = tolerance.least_sizes(len(goal))
+        least = np.full(len(goal), np.nan) if least is None else least
+        try:
+            bounds, shares = check(network, layout, least)
+        except Obstacle as obstacle:
+            return Certificate("undecided", math.inf, reason=str(obstacle))
+        if (is_zero := np.isinf(shares) & ~np.isnan(least)).any():
+            reason = f"output {is_zero.argmax()} may be zero, and its tolerance has no floor"
+            return Certificate("undecided", math.inf, reason=reason)
+        # Such a network can be nearer to the formula than f is. Where there is room, the claim also
+        # covers the rounding of f, as far as enclosures at some points show it.
+        enclosures = formula.inclusion.at_points(hints)
+        widths, shares = np.ptp(enclosures, axis=-1), np.where(np.isnan(least), np.nan, shares)
+        extra = (widths / tolerance.sizes(enclosures[..., 0])).max(axis=0)
+        has_room = np.where(np.isnan(least), bounds, shares) + extra <= goal
+        bounds = np.where(has_room, bounds + widths.max(axis=0), bounds)
+        shares = np.where(has_room, shares + extra, shares)
+        return Certificate("proved", float(bounds.max()), bounds=bounds, relative_bounds=shares)
 
     def formula(self, goal: Array) -> Formula:
         """Return the target's formula, checked on the samples so far. Raises Untraceable."""

@@ -270,5 +270,10 @@ def joined(blocks: list[Any], how: str) -> Any:
     if dense and how != "block_diag":
         return getattr(np, how)(blocks)
     whole = getattr(sparse, how)([sparse.coo_array(block) for block in blocks])
-    size = whole.shape[0] * whole.shape[1]
-    return whole.toarray() if dense and size <= max(_SMALL, 4 * whole.nnz) else whole
+    return compact(whole) if dense else whole
+
+
+def compact(matrix: Any) -> Any:
+    """Return a sparse matrix as it is, or as an array if it is small or mostly full."""
+    size = matrix.shape[0] * matrix.shape[1]
+    return matrix.toarray() if size <= max(_SMALL, 4 * matrix.nnz) else matrix

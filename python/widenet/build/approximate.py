@@ -20,6 +20,7 @@ from ..problem.samples import Samples
 from ..problem.target import Target
 from ..problem.tolerance import Tolerance
 from ..solvers.neurons import check_universal
+from .composed.route import with_either_proof
 from .derivatives import NO_TOLERANCE, Derivatives, check_differentiable
 from .growth.growth import Growth
 from .knots import PIECEWISE_LINEAR, place_knots
@@ -75,7 +76,8 @@ def approximate(
         activation: any continuous one that is not a polynomial. By default "tanh".
         dtype: of the network. The claim is for its weights and arithmetic in this dtype.
         prove: by default a proof is tried, and the claim is "measured" if that fails, with the
-            reason in `.note`. True insists on a proof, and False skips it.
+            reason in `.note`. False skips it. True insists, and where a fit's proof is out of
+            reach, builds a deeper network along the formula of `f`, and proves it by pieces.
         lipschitz: a bound on how fast each output changes with Euclidean distance. It selects a
             construction whose claim is "conditional", and whose networks are far wider.
         max_width: the most neurons to use.
@@ -130,6 +132,12 @@ def approximate(
             )
         if lipschitz is not None:
             return construct_ridges(request, lipschitz)
+        if prover.insists and depth is None and jacobian_tol is None:
+            return with_either_proof(request, lambda request: fitted(request, start))
+        return fitted(request, start)
+
+    def fitted(request: Request, start: Start) -> Approximation:
+        sampler, prover = request.samples, request.prover
         if target.dimension == 1 and activation in PIECEWISE_LINEAR and not target.domain.where:
             return place_knots(request)
         is_stored = start.jacobians.has_stored and not TRAITS[activation].piecewise_linear

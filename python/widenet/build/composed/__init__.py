@@ -1,0 +1,1 @@
+"""Networks built along the graph of a formula, for `verify.composed` to check."""
