@@ -53,7 +53,8 @@ class Curve:
     def _halve(self) -> tuple[list[Span], list[Span]]:
         finest = math.ldexp(self.span[1] - self.span[0], -PIECES.most_halvings)
         panels: list[Span] = []
-        parents, pending = [], [self.span]
+        parents: list[Span] = []
+        pending = [self.span]
         while pending:
             low, high = panel = pending.pop()
             middle = low / 2 + high / 2

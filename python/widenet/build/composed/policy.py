@@ -89,7 +89,7 @@ class CellPolicy:
     # Limits on inputs, on cells, and on the coefficients of all Taylor models on the way.
     most_inputs: int = 20
     most_cells: int = 2000
-    work: float = 5e8
+    work: float = 1e9
     # The share of the cells that are cut at a time.
     wave: float = 0.05
     # In choosing an axis, the weight of narrower spans, down to this share of their whole.
@@ -117,7 +117,7 @@ class PiecePolicy:
     # No tolerance is below this many times the curve's own rounding.
     roundings: float = 16
     # The proof of a piece may be loose by this share of its tolerance.
-    slack: float = 0.05
+    slack: float = 0.2
     # A closed form with this many neurons is not compared with a fit, and a larger one than the
     # second is not built. Its error may be this share of the values, from rounding.
     few_neurons: int = 6

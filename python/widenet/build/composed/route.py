@@ -184,7 +184,7 @@ class _Composer:
 
         def heights_at(trials: Array, who: Array) -> Array:
             values = values_at(trials.reshape(-1, target.dimension)).reshape(*trials.shape[:2], -1)
-            heights = np.concatenate([values, -values], axis=-1)[np.arange(len(who)), :, who]
+            heights: Array = np.dstack([values, -values])[np.arange(len(who)), :, who]
             return np.nan_to_num(heights, nan=-np.inf)
 
         unit = scatter(ROUTE.samples, target.dimension, self._rng)

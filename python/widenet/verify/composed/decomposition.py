@@ -150,7 +150,7 @@ class Decomposition:
         return len(self._groups(forms).keys() - {ZERO}) <= 1
 
     def _product(self, factors: list[Form]) -> Form:
-        scale = math.prod(form.leading for form in factors if form.last == ONE)
+        scale = Fraction(math.prod(form.leading for form in factors if form.last == ONE))
         groups = self._groups([form for form in factors if form.last != ONE])
         constants = groups.pop(ZERO, [])
         parts = [_tree(self._pair, group) for group in groups.values()]
