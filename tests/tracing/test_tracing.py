@@ -98,12 +98,12 @@ def test_the_formula_is_what_numpy_computes(f, vectorized):
     np.testing.assert_allclose(high, low, atol=1e-12)
 
 
-def assigns(x):
-    np.zeros(len(x))[:] = x
+def assigns(x, buffer=np.zeros(4)):  # noqa: B008
+    buffer[0] = x[0]
 
 
 def accumulates(x):
-    total = np.zeros(len(x))
+    total = np.frombuffer(bytearray(8 * len(x)))
     total += x
 
 
@@ -112,7 +112,7 @@ def sets(name, value):
 
 
 LEAKS = [
-    np.asarray, np.array, bool, str, hash, pickle.dumps, np.floor, np.sort, np.unique,
+    np.require, bool, str, hash, pickle.dumps, np.sort, np.unique,
     special.gamma, assigns, accumulates, sets("shape", (-1, 1)), sets("flat", 0), sets("real", 0),
     lambda x: x.copy(order="F"),
     lambda x: x.flatten("F"),
@@ -120,12 +120,12 @@ LEAKS = [
     lambda x: x.astype(float, casting="safe"),
     lambda x: (x > 0.5) ** 2 * 100 * 2,
     lambda x: np.polyval([True, True], x > 0.5),
-    lambda x: float(x[0]),
-    lambda x: math.sin(x[0]),
-    lambda x: max(x[0], 0.5),
+    lambda x: math.gamma(x[0]),
+    lambda x: [1, 2][int(x[0])],
+    lambda x: x[0] > 0.5 and x[0] > 0.6,
     lambda x: f"{x[0]:.3f}",
-    lambda x: x.tolist(),
-    lambda x: x[0].item(),
+    lambda x: x.tobytes(),
+    lambda x: np.array(x, np.float32),
     lambda x: len(x[x > 0.5]),
     lambda x: x[x > 0.5].size,
     lambda x: x[x > 0.5][0],
@@ -141,12 +141,12 @@ LEAKS = [
     lambda x: (1 * (x > 0.5)).__setitem__(x > 0.6, 0.5),
     lambda x: x[1 * (x > 0.5)],
     lambda x: np.stack([x, x], axis=1)[x > 0.5],
-    lambda x: bool((x > 0.5).any()),
+    lambda x: bool(x.sum() > 0.5),
     lambda x: np.select([x > 0.5, x > 0.6], [np.int8(100), 1]),
     lambda x: x.astype(np.float32),
     lambda x: x.astype(int),
     lambda x: x * 1j,
-    lambda x: x % 1,
+    lambda x: np.asarray(x, object),
     lambda x: np.interp(x, [1, 0], [0, 1]),
     lambda x: np.interp(x, [0, 1], [0, 1], period=1),
     lambda x: np.sin(x, where=x > 0),
@@ -239,10 +239,24 @@ def test_a_value_from_an_earlier_trace_counts_even_if_it_is_caught():
             seen[0] + x
         return x
 
-    with pytest.raises(Untraceable):
-        trace(Target(f, ((0, 1),), True))
     with pytest.raises(Untraceable, match="earlier call"):
         trace(Target(f, ((0, 1),), True))
+
+
+def test_values_that_f_keeps_are_numbers_afterwards():
+    seen, firsts = [], []
+
+    def f(x):
+        seen.append(2 * np.array(x))
+        firsts.append(float(x[0]))
+        return x
+
+    for _ in range(2):
+        trace(target := Target(f, ((0, 1),), True))
+    for kept in seen, pickle.loads(pickle.dumps(seen)):
+        assert np.concatenate(kept).tolist() == [1] * 2 * target.calls
+    assert [f"{x:.2f}" for x in firsts] == ["0.50"] * 6 and sum(firsts) == math.fsum(firsts) == 3
+    assert [float(x.max()) for x in seen] == [1] * 6
 
 
 def test_noise_in_a_function_of_one_point_is_never_proved():

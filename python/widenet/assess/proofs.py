@@ -38,6 +38,8 @@ class ProofPolicy:
     cloud: int = 100
     # They take at most this share of the calls that are left.
     cloud_share: float = 1 / 3
+    # So does following the branches of a target.
+    tracing_share: float = 1 / 3
 
 
 POLICY = ProofPolicy()
@@ -147,9 +149,10 @@ class Prover:
             self._untraceable = self._untraceable or "max_calls leaves no calls for that"
         if self._untraceable:
             return None
+        most_calls = max(TRACED_POINTS, POLICY.tracing_share * samples.calls_left)
         try:
             with np.errstate(all="ignore"):
-                self._formula = self._formula or trace(samples.target)
+                self._formula = self._formula or trace(samples.target, most_calls)
             self._formula.check(samples.points, samples.values, goal * samples.sizes)
         except Untraceable as error:
             self._formula, self._untraceable = None, str(error)

@@ -50,11 +50,20 @@ class Domain(tuple[tuple[float, float], ...]):
             self._log, self._tries_logs = (), False
         elif axes := self._log_axes(log):
             self._log = axes
+        if (
+            isinstance(where, Region)
+            and where.condition
+            and where.formula
+            and where.formula.open_guards(self)
+        ):
+            where = where.condition.function  # Its formula was for another box.
         if isinstance(where, Region):
             self._where = where
         elif where is not None:
             count = max(min(_TRIAL_POINTS, _TRIAL_COORDINATES // len(self)), len(self) + 2)
-            self._where = region_of(where, scattered(self, count, np.random.default_rng(0)), names)
+            self._where = region_of(
+                where, tuple(self), scattered(self, count, np.random.default_rng(0)), names
+            )
         return self
 
     def _log_axes(self, log: Any) -> tuple[int, ...]:

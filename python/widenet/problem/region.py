@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.arguments import FLOAT64, Array, finite_array, real_array, spell_point
+from ..core.arguments import FLOAT64, Array, Bounds, finite_array, real_array, spell_point
 from ..core.extension import native
 from ..core.state import Header, Newer, check_keys
 from ..tracing.evaluation import OPERATIONS, OPERATIONS_WITH_VALUES, evaluate
@@ -27,9 +27,9 @@ _RECHECKED = 256
 class Condition:
     """A user's `where`. It may take arrays or one point at a time, whichever `f` does."""
 
-    def __init__(self, where: Any, trial: Array, names: Sequence[str] | None) -> None:
+    def __init__(self, where: Any, box: Bounds, trial: Array, names: Sequence[str] | None) -> None:
         """Find out which it takes, at some (n, d) points of the box."""
-        d = trial.shape[1]
+        self.domain, d = box, len(box)
         self.function, self._signature = where, Signature.of(where, d, names, "where")
         self.calls, self.error_modes, self.example = 0, np.geterr(), trial[0]
         # A function of one point could take a square batch for d coordinates.
@@ -40,8 +40,8 @@ class Condition:
         except (TypeError, ValueError, IndexError):
             self.vectorized = False
 
-    def apply(self, points: Any) -> Any:
-        return self._signature.apply(self.function, points)
+    def apply(self, points: Any, through: Callable[[Any], Any] | None = None) -> Any:
+        return self._signature.apply(through(self.function) if through else self.function, points)
 
     def __call__(self, points: Array) -> Array:
         """Return (n,) truth values."""
@@ -137,16 +137,18 @@ def _holds(formula: Formula, points: Array) -> Array:
     return truths
 
 
-def region_of(where: Any, trial: Array, names: Sequence[str] | None) -> Region:
+def region_of(where: Any, box: Bounds, trial: Array, names: Sequence[str] | None) -> Region:
     """Return a function's region. Any formula is checked at the (n, d) `trial` points."""
     from ..tracing.formula import trace
 
-    condition = Condition(where, trial, names)
+    condition = Condition(where, box, trial, names)
     truths = condition(trial)
     try:
         with np.errstate(all="ignore"):
             formula = trace(condition)
-        if not formula.networks and np.array_equal(_holds(formula, trial), truths):
+        # A region's formula is saved and used without its guards, so they must be proved now.
+        is_plain = not formula.networks and not formula.open_guards(box)
+        if is_plain and np.array_equal(_holds(formula, trial), truths):
             return Region(condition, formula, trial[:0])
     except Untraceable:
         pass

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.arguments import FLOAT64, Array, Bounds, first_unfit, real_array, spell_point
 from ..core.deadline import check_deadline
+from ..tracing.advice import for_tensors
 from .calls import Attempt, Calls, add_note
 from .chart import Chart
 from .domain import Domain, corners, spans_decades
@@ -158,9 +159,9 @@ class Target:
         """Return the values alone."""
         return self.sample(points).values
 
-    def apply(self, points: Any) -> Any:
+    def apply(self, points: Any, through: Callable[[Any], Any] | None = None) -> Any:
         """Return what the function does, unchecked, for (n, d) points or one (d,) point."""
-        return self._signature.apply(self._f, points)
+        return self._signature.apply(through(self._f) if through else self._f, points)
 
     def attempt(self, points: Array) -> Attempt:
         """Call the function at points of the domain, up to the first that fails. Never raises."""
@@ -191,7 +192,9 @@ class Target:
             error, is_failure = caught, is_failure and _is_own(caught)
             if is_failure and isinstance(caught, SystemExit):
                 add_note(caught, f"{self.role} called sys.exit {_spell_place(given)}")
-            if is_failure and self.vectorized and isinstance(caught, _CONFUSED):
+            if is_failure and (note := for_tensors(self._f, caught)):
+                add_note(caught, note)
+            elif is_failure and self.vectorized and isinstance(caught, _CONFUSED):
                 add_note(
                     caught, f"{self.role} was given {self._spell_batch(points)}. {_ONE_AT_A_TIME}"
                 )

@@ -48,6 +48,8 @@ def jacobian_of(formula: Formula, points: Array, beside: Callable[[Array], Array
     if (rows := np.isnan(jacobians).any(axis=(1, 2))).any():
         again = _jacobians(formula, beside(points[rows]), wary=False)
         jacobians[rows] = np.where(np.isnan(jacobians[rows]), again, jacobians[rows])
+    for guard in formula.guards:  # The formula is not the function there.
+        jacobians[guard.fails_at(points)] = np.nan
     return jacobians
 
 

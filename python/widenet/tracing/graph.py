@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import sys
 import threading
-from typing import NamedTuple, NoReturn
+import traceback
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from ..core.network import Network
+from . import advice
+from .places import Stack, spell_place, uses_torch
 
 _MOST_NODES, _MOST_NODES_A_POINT = 500_000, 250_000
+# No floor is larger, so integers that are made from them can be kept from overflowing.
+LARGEST_FLOOR = 2**24
 
 
 class Untraceable(TypeError):
@@ -23,42 +32,111 @@ class Step(NamedTuple):
     value: float
 
 
+class Call(Protocol):
+    """The call of f that a graph records."""
+
+    @property
+    def is_over(self) -> bool:
+        """Whether tracing has ended, so that any value that f has kept stands for numbers."""
+
+    def numbers(self, nodes: list[Node]) -> list[float]: ...
+
+    def decide(self, truth: Node) -> bool:
+        """Return the side that a branch takes in this call."""
+
+    def require(self, truth: Node, failure: str) -> None:
+        """Note a truth without which f does something else, such as raise."""
+
+
 class Graph:
     """Equal steps are stored once.
 
     Attributes:
         failure: the first thing that could not be traced. It stays, whoever catches the exception.
-        sizes: for each step, a bound on its size if it is built from integers and truth values.
         frozen: arrays of nodes that may no longer be written to, by identity.
-        thread: the one that is recording.
+        may_hold_integers: whether an array that is traced as floats may be one of integers.
+        written: the real array, if any, that the failure came from writing to or indexing.
+        written_array: gives the array that the running instruction writes to or indexes, or None.
+        entry: the frame that calls f.
+        floor_place: where the first floor was taken, if any was.
     """
 
-    def __init__(self, points: int) -> None:
+    def __init__(self, points: int, call: Call | None = None) -> None:
+        self._call = call
         self._most_nodes = max(_MOST_NODES, points * _MOST_NODES_A_POINT)
         self.steps: list[Step] = []
-        self.sizes: list[float] = []
+        self._sizes: list[float] = []
         self.frozen: dict[int, object] = {}
         self.networks: list[Network] = []
         self.failure: str | None = None
-        self.thread = threading.get_ident()
-        self._nodes: dict[Step, Node] = {}
+        self.may_hold_integers = False
+        self.written: Any = None
+        self.written_array: Callable[[], Any] = lambda: None
+        self.floor_place: str | None = None
+        self.entry: FrameType | None = None
+        self.nodes: list[Node] = []
+        self._thread = threading.get_ident()
+        self._by_step: dict[Step, Node] = {}
 
-    def refuse(self, what: str) -> NoReturn:
-        self.failure = self.failure or what
+    @property
+    def call(self) -> Call:
+        assert self._call is not None
+        return self._call
+
+    def is_recording_here(self) -> bool:
+        return threading.get_ident() == self._thread
+
+    def _stack(self) -> Stack:
+        """Return the frames within the call of f."""
+        frames = traceback.walk_stack(sys._getframe())
+        return list(itertools.takewhile(lambda entry: entry[0] is not self.entry, frames))
+
+    def place(self) -> str:
+        """Return ", at line ..." for the line of f that is running, if any is."""
+        return spell_place(self._stack()) if self.entry else ""
+
+    def refuse(self, what: str, rewrite: str = advice.LISTED) -> NoReturn:
+        if self.failure is None:
+            self.failure = f"{what}{self.place()}. {rewrite}"
         raise Untraceable(f"widenet is tracing f with symbolic values, and {what}")
 
+    def refuse_numbers(self, what: str, rewrite: str, array: Any = None) -> NoReturn:
+        """Refuse to give a value's numbers, which a real array may have asked for."""
+        if self.failure is None and self.is_recording_here():
+            self.written = self.written_array() if array is None else array
+        if self.written is not None and rewrite != advice.INDEX:
+            what, rewrite = "it writes them into an array of numbers", advice.PLAIN_ARRAY
+        self.refuse(what, advice.TORCH if uses_torch(self._stack()) else rewrite)
+
     def node(self, operation: str, *operands: Node | float, value: float = 0) -> Node:
-        step = Step(operation, tuple(self.lift(operand).index for operand in operands), value)
-        if step not in self._nodes:
+        places = [
+            x.index if type(x) is Node and x.graph is self else self.lift(x).index for x in operands
+        ]
+        return self.add(Step(operation, tuple(places), value))
+
+    def add(self, step: Step) -> Node:
+        if (node := self._by_step.get(step)) is None:
             if len(self.steps) == self._most_nodes:
-                self.refuse(f"it takes over {self._most_nodes:,} operations")
-            self._nodes[step] = Node(self, len(self.steps))
+                what = f"it takes over {self._most_nodes:,} operations"
+                if self._call is None:
+                    raise Untraceable(what)
+                self.refuse(what, advice.SHORTER)
+            if step.operation == "floor" and self.floor_place is None:
+                self.floor_place = self.place()
+            node = self._by_step[step] = Node(self, len(self.steps))
             self.steps.append(step)
-            self.sizes.append(self._size(step))
-        return self._nodes[step]
+            self.nodes.append(node)
+        return node
+
+    def size_of(self, node: Node) -> float:
+        """Return a bound on a node's size if it is built from integers and truth values."""
+        self._sizes.extend(map(self._size, self.steps[len(self._sizes) : node.index + 1]))
+        return self._sizes[node.index]
 
     def _size(self, step: Step) -> float:
-        sizes = [max(self.sizes[i], 1) for i in step.operands]
+        sizes = [max(self._sizes[i], 1) for i in step.operands]
+        if step.operation == "floor":
+            return LARGEST_FLOOR
         if step.operation in ("constant", "step"):
             return abs(step.value) + 1 if math.isfinite(step.value) else math.inf
         if step.operation in ("multiply", "square"):
@@ -70,17 +148,40 @@ class Graph:
 
     def lift(self, value: Node | float) -> Node:
         if not isinstance(value, Node):
-            return self.node("constant", value=float(value))
+            # Every NaN is one object, since only then are their steps equal.
+            return self.add(Step("constant", (), float(value) if value == value else math.nan))
         if value.graph is not self:
             # Either graph may be the one that is being recorded.
-            value.graph.failure = value.graph.failure or "it keeps values from an earlier call"
-            self.refuse("it keeps values from an earlier call")
+            what = "it keeps values from an earlier call"
+            value.graph.failure = value.graph.failure or f"{what}{self.place()}. {advice.STATE}"
+            self.refuse(what, advice.STATE)
         return value
 
-    def program(self, results: list[Node], first_input: int) -> tuple[list[Step], list[int]]:
+    def needed(self, results: list[Node]) -> list[Node]:
+        """Return the nodes that some results are made of, each after its operands."""
+        found = {node.index for node in results}
+        pending = list(found)
+        while pending:
+            for operand in self.steps[pending.pop()].operands:
+                if operand not in found:
+                    found.add(operand)
+                    pending.append(operand)
+        return [self.nodes[i] for i in sorted(found)]
+
+    def rebuilt(self, results: list[Node], change: Callable[[Node], Node]) -> list[Node]:
+        """Return the results with `change` applied to each node, after it was to the operands."""
+        new: dict[int, int] = {}
+        for node in self.needed(results):
+            step = self.steps[node.index]
+            operands = tuple([new[i] for i in step.operands])
+            same = node if operands == step.operands else self.add(step._replace(operands=operands))
+            new[node.index] = change(same).index
+        return [self.nodes[new[node.index]] for node in results]
+
+    def program(self, results: list[Node]) -> tuple[list[Step], list[int]]:
         """Return the steps that the results need, and where the results are among them.
 
-        Inputs are renumbered from `first_input`. The order depends only on the formula.
+        The order depends only on the formula.
         """
         places: dict[int, int] = {}
         steps: list[Step] = []
@@ -94,9 +195,8 @@ class Graph:
             pending.pop()
             if index not in places:
                 if not math.isfinite(value):
-                    self.refuse(f"it uses the constant {value}")
+                    raise Untraceable(f"it uses the constant {value}. {advice.CONSTANT}")
                 places[index] = len(steps)
-                value -= first_input if operation == "input" else 0
                 steps.append(Step(operation, tuple(places[i] for i in operands), value))
         return steps, [places[node.index] for node in results]
 
@@ -114,11 +214,14 @@ class Node:
         step = self.graph.steps[self.index]
         return step.value if step.operation == "constant" else None
 
+    @property
+    def operation(self) -> str:
+        return self.graph.steps[self.index].operation
+
     def operands_of(self, operation: str) -> list[Node]:
         """Return the operands if this is the result of `operation`, and otherwise none."""
-        steps, nodes = self.graph.steps, self.graph._nodes
-        step = steps[self.index]
-        return [nodes[steps[i]] for i in step.operands] if step.operation == operation else []
+        step, nodes = self.graph.steps[self.index], self.graph.nodes
+        return [nodes[i] for i in step.operands] if step.operation == operation else []
 
     def apply(self, operation: str, *others: Node | float, value: float = 0) -> Node:
         return self.graph.node(operation, self, *others, value=value)
@@ -147,4 +250,4 @@ class Node:
         return 0 - self
 
     def __bool__(self) -> bool:
-        self.graph.refuse("it branches on a value")
+        self.graph.refuse("numpy branches on a value")

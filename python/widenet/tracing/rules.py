@@ -3,12 +3,9 @@
 Each rule is an identity over the real numbers. Truth values are 0 and 1.
 """
 
-import functools
 import math
+import sys
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
 
 from .graph import Node
 
@@ -19,11 +16,13 @@ def _primitive(name: str) -> Callable[..., Node]:
 
 _exp, _log, _log1p, _expm1 = map(_primitive, ["exp", "log", "log1p", "expm1"])
 _abs, _atan, _sin, _cos, _erf = map(_primitive, ["abs", "atan", "sin", "cos", "erf"])
+# The core has no floor. `floors.py` takes it out again, once the range of its argument is known.
+_floor = _primitive("floor")
 
 
 def choose(condition: Node, a: Node, b: Node) -> Node:
     """Return `a` where the condition holds, and else `b`."""
-    if condition.constant is not None:
+    if condition.constant in (0, 1):
         return a if condition.constant else b
     # After `y[mask] = a` and `y[~mask] = b`, what y held before must not show at the mask's edge.
     if earlier := b.operands_of("choose"):
@@ -70,10 +69,23 @@ _maximum, _minimum = _extreme("maximum", -math.inf), _extreme("minimum", math.in
 
 
 def _at_least(x: Node, y: Node | float) -> Node:
+    y = x.graph.lift(y)
+    for value, limit, sign in (x, y, -1), (y, x, 1):
+        if limit.constant in (math.inf, -math.inf) and value.constant is None:
+            return _is_finite(value) if limit.constant == sign * math.inf else 1 - _is_finite(value)
     return (x - y).apply("step")
 
 
+def _is_finite(x: Node) -> Node:
+    """It is undefined where x is, so no proof relies on what numpy does with NaN."""
+    if x.constant is not None and not math.isnan(x.constant):
+        return x.graph.lift(math.isfinite(x.constant))
+    return (sys.float_info.max - _abs(x)).apply("step")
+
+
 def _equal(x: Node, y: Node | float) -> Node:
+    if {x.constant, x.graph.lift(y).constant} & {math.inf, -math.inf}:
+        return _minimum(_at_least(x, y), _at_least(x.graph.lift(y), x))
     return _at_least(-_abs(x - y), 0)
 
 
@@ -94,6 +106,35 @@ def _atan2(y: Node, x: Node) -> Node:
     return 2 * _atan(y / (_sqrt(x * x + y * y) + x))
 
 
+def _cbrt(x: Node) -> Node:
+    # No float is a third, so the exponent is the sum of two. What they miss, under 1e-32, is far
+    # within the allowance for rounding in the enclosure of a power.
+    def root(z: Node) -> Node:
+        return z.apply("power", value=1 / 3) * z.apply("power", value=2.0**-54 / 3)
+
+    return root(x.apply("maximum", 0)) - root((-x).apply("maximum", 0))
+
+
+def sinc(x: Node) -> Node:
+    # Near zero, where the quotient has no enclosure, this is the Taylor series. What that leaves
+    # out, under 2^-24 / 25!, is far within the allowance for rounding in its sum.
+    angle = 2 * _half_pi(x) * x
+    series = x.graph.lift(1)
+    for k in range(22, 0, -2):
+        series = 1 - angle * angle / (k * (k + 1)) * series
+    far = _abs(angle).apply("maximum", 0.25)
+    return choose(_at_least(_abs(angle), 0.5), _sin(far) / far, series)
+
+
+def _trunc(x: Node) -> Node:
+    return _floor(x.apply("maximum", 0)) - _floor((-x).apply("maximum", 0))
+
+
+def _rint(x: Node) -> Node:
+    above = _floor(x + 0.5)
+    return choose(_equal(above, x + 0.5), 2 * _floor(above / 2), above)  # Ties go to even.
+
+
 NUMPY_RULES: dict[str, Callable[..., Node]] = {
     "add": lambda x, y: x + y,
     "subtract": lambda x, y: x - y,
@@ -106,6 +147,18 @@ NUMPY_RULES: dict[str, Callable[..., Node]] = {
     "power": _power,
     "float_power": _power,
     "sqrt": _sqrt,
+    "cbrt": _cbrt,
+    "floor": _floor,
+    "ceil": lambda x: -_floor(-x),
+    "trunc": _trunc,
+    "rint": _rint,
+    "floor_divide": lambda x, y: _floor(x / y),
+    "remainder": lambda x, y: x - y * _floor(x / y),
+    "fmod": lambda x, y: x - y * _trunc(x / y),
+    "isfinite": _is_finite,
+    "isinf": lambda x: 1 - _is_finite(x),
+    "isnan": lambda x: 1 - (0 * _is_finite(x)).apply("step"),
+    "conjugate": lambda x: x,
     "absolute": _abs,
     "fabs": _abs,
     "hypot": lambda x, y: _sqrt(x * x + y * y),
@@ -162,103 +215,4 @@ SCIPY_RULES: dict[str, Callable[..., Node]] = {
     "ndtr": lambda x: (1 + _erf(x / _sqrt(x.graph.lift(2)))) / 2,
     "expit": _primitive("sigmoid"),
     "logit": lambda x: _log(x) - _log1p(-x),
-}
-
-
-def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = np.sum(x, axis, keepdims=keepdims)
-    return total / (x.size // total.size)
-
-
-def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda x, axis=None, *, keepdims=False: ufunc.reduce(x, axis=axis, keepdims=keepdims)
-
-
-def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    for ufunc, limits in (np.maximum, (a_min, min)), (np.minimum, (a_max, max)):
-        for limit in limits:
-            x = +x if limit is None else ufunc(x, limit)
-    return x
-
-
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    if ord is not None and not isinstance(axis, int) and x.ndim != 1:
-        raise ValueError("matrix norms have no rule")
-    x = x.astype(float)
-    if ord in (None, 2):
-        return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
-    if ord == np.inf:
-        return np.max(abs(x), axis, keepdims=keepdims)
-    return np.sum(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
-
-
-def _polyval(p: Any, x: Any) -> Any:
-    if np.result_type(getattr(x, "dtype", x)) == np.bool_:
-        raise ValueError("a polynomial in truth values has no rule")
-    return functools.reduce(lambda total, coefficient: total * x + coefficient, p, 0 * x)
-
-
-def _diff(x: Any, axis: int = -1) -> Any:
-    moved = np.moveaxis(x, axis, 0)
-    return np.moveaxis(moved[1:] - moved[:-1], 0, axis)
-
-
-def _variance(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
-    total = np.sum((x - _mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
-    return total / max(x.size // total.size - ddof, 0)
-
-
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    result = default
-    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        result = np.where(condition, choice, result)
-    # numpy finds one dtype for all the choices at once, which may be narrower.
-    if result.dtype != np.result_type(*(getattr(x, "dtype", x) for x in (*choicelist, default))):
-        raise ValueError("these choices have no rule")
-    return result
-
-
-def _piecewise(x: Any, condlist: Any, funclist: Any) -> Any:
-    if not isinstance(condlist, list | tuple) or any(
-        (mask.dtype, mask.shape) != (np.bool_, x.shape) for mask in condlist
-    ):
-        raise ValueError("the conditions must be a list of masks with the shape of x")
-    # The new axis lets a single number be masked too.
-    row, masks, pieces = x[None], [mask[None] for mask in condlist], list(funclist)
-    if len(pieces) == len(masks) + 1:  # The last piece is for wherever no condition holds.
-        masks, pieces = [np.ones_like(row, bool), *masks], [pieces[-1], *pieces[:-1]]
-    result = np.zeros_like(row)
-    for mask, piece in zip(masks, pieces, strict=True):
-        result[mask] = piece(row[mask]) if callable(piece) else piece
-    return result[0, ...]
-
-
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    xp, fp = (np.asarray(table).astype(float, casting="safe") for table in (xp, fp))
-    if xp.ndim != 1 or xp.shape != fp.shape or len(xp) < 2 or not (xp[1:] > xp[:-1]).all():
-        raise ValueError("the table must have two or more rows, in rising order")
-    # As constants of the graph, the table's differences are not rounded.
-    knots, values = (x._like(x._lift(table), table.dtype) for table in (xp, fp))
-    ramps = np.clip((x[..., None] - knots[:-1]) / np.diff(knots), 0, 1)
-    result = values[0] + np.sum(ramps * np.diff(values), axis=-1)
-    result = result if left is None else np.where(x < xp[0], float(left), result)
-    return (result if right is None else np.where(x > xp[-1], float(right), result))[()]
-
-
-# These take symbolic arrays. An option that is missing here makes the call fail, which refuses it.
-ARRAY_RULES: dict[Any, Callable[..., Any]] = {
-    np.mean: _mean,
-    **dict.fromkeys([np.max, np.amax], _reduction(np.maximum)),
-    **dict.fromkeys([np.min, np.amin], _reduction(np.minimum)),
-    np.any: lambda x, *args, **options: np.max(x != 0, *args, **options),
-    np.all: lambda x, *args, **options: np.min(x != 0, *args, **options),
-    np.var: _variance,
-    np.std: lambda *args, **options: np.sqrt(_variance(*args, **options)),
-    np.clip: _clip,
-    np.select: _select,
-    np.piecewise: _piecewise,
-    np.interp: _interp,
-    np.linalg.norm: _norm,
-    np.polyval: _polyval,
-    np.diff: lambda x, *, axis=-1: _diff(x, axis),
 }

@@ -7,21 +7,24 @@ from __future__ import annotations
 
 import functools
 import sys
-import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..core.arguments import FLOAT64, Array
 from ..core.network import Network, result_shape
+from . import advice
+from .array_rules import ARRAY_RULES
 from .graph import Graph, Node, Untraceable
-from .rules import ARRAY_RULES, BOOLEAN_RULES, NUMPY_RULES, SCIPY_RULES, choose
+from .places import is_torch
+from .rules import BOOLEAN_RULES, NUMPY_RULES, SCIPY_RULES, choose
 
 # numpy does these itself on arrays of nodes. The first argument holds the arrays.
+JOINS = {np.stack, np.concatenate, np.column_stack, np.hstack, np.vstack, np.dstack}
 _MOVES = {
-    np.stack, np.concatenate, np.column_stack, np.hstack, np.vstack, np.dstack, np.reshape,
+    *JOINS, np.reshape, np.diagonal, np.fliplr, np.flipud, np.delete,
     np.ravel, np.squeeze, np.expand_dims, np.transpose, np.swapaxes, np.moveaxis, np.flip, np.roll,
     np.tile, np.repeat, np.take, np.broadcast_to, np.copy, np.atleast_1d, np.atleast_2d,
     np.split, np.hsplit, np.shape, np.ndim, np.size,
@@ -31,17 +34,21 @@ _TOTALS = {np.sum, np.prod, np.cumsum, np.cumprod}
 _PRODUCTS = {np.matmul, np.dot, np.inner, np.outer, np.einsum}
 _METHODS = {
     "sum", "prod", "mean", "var", "std", "cumsum", "cumprod", "min", "max", "any", "all", "clip",
-    "dot", "ravel", "squeeze", "swapaxes", "repeat", "take",
+    "dot", "ravel", "squeeze", "swapaxes", "repeat", "take", "round",
 }  # fmt: skip
 
 
-def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
+def refusing(method: Callable[..., Any]) -> Callable[..., Any]:
     """Make any failure count, since with numbers in place of nodes it might not have failed."""
 
     @functools.wraps(method)
     def guarded(self: _Opaque, *args: Any, **kwargs: Any) -> Any:
-        if threading.get_ident() != self._graph.thread:
-            self._graph.refuse("it computes in another thread, where its branches are not seen")
+        if self._graph.call.is_over:
+            return _as_numbers_do(self, method.__name__, *args, **kwargs)
+        if not self._graph.is_recording_here():
+            self._graph.refuse(
+                "it computes in another thread, where its branches are not seen", advice.THREAD
+            )
         try:
             return method(self, *args, **kwargs)
         except Untraceable:
@@ -50,6 +57,34 @@ def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
             self._graph.refuse(f"a numpy operation fails on them ({error})")
 
     return guarded
+
+
+def _as_numbers_do(kept: _Opaque, name: str, *args: Any, **kwargs: Any) -> Any:
+    """Once tracing is over, a value that f has kept, as in a log of its points, is numbers."""
+    numbers, args = kept._numbers(), _with_numbers(args)
+    kwargs = {key: _with_numbers(value) for key, value in kwargs.items()}
+    if name == "__array_function__":
+        return args[0](*args[2], **args[3])
+    if name == "__array_ufunc__":
+        return getattr(args[0], args[1])(*args[2:], **kwargs)
+    if name == "__array__":
+        return np.asarray(numbers, *args)
+    return getattr(numbers, name)(*args, **kwargs)
+
+
+def _with_numbers(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_numbers, value))
+    return value._numbers() if is_symbolic(value) and value._graph.call.is_over else value
+
+
+def _revealing(name: str, what: str, rewrite: str) -> Callable[..., Any]:
+    def reveal(self: _Opaque, *args: Any, **kwargs: Any) -> Any:
+        if self._graph.call.is_over:
+            return _as_numbers_do(self, name, *args, **kwargs)
+        self._graph.refuse_numbers(f"it needs their numbers, {what}", rewrite)
+
+    return reveal
 
 
 class _Opaque(NDArrayOperatorsMixin):
@@ -72,7 +107,9 @@ class _Opaque(NDArrayOperatorsMixin):
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("__") and (hasattr(np.ndarray, name) or hasattr(float, name)):
-            self._graph.refuse(f"there is no rule for .{name}")
+            if self._graph.call.is_over:
+                return getattr(self._numbers(), name)
+            self._graph.refuse(f"there is no rule for .{name}", advice.in_place_of(name))
         raise AttributeError(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -80,12 +117,23 @@ class _Opaque(NDArrayOperatorsMixin):
             self._graph.refuse(f"it assigns to .{name}")
         object.__setattr__(self, name, value)
 
-    def _reveal(self, *args: Any, **kwargs: Any) -> NoReturn:
-        self._graph.refuse("it needs their numbers, as for float(), np.asarray() or an if")
+    def _numbers(self) -> Any:
+        """Return what this would be if every point were the example."""
+        raise NotImplementedError
 
-    __array__ = __bool__ = __float__ = __int__ = __index__ = __complex__ = __round__ = _reveal
-    __hash__ = __str__ = __format__ = __reduce_ex__ = __contains__ = __dlpack__ = _reveal
-    __trunc__ = __floor__ = __ceil__ = __buffer__ = _reveal
+    def _examples(self) -> list[Any]:
+        """Return a number of each type that this may have."""
+        return [np.ones(1, self._dtype)]
+
+
+for _names, _what, _rewrite in [
+    ("array float complex dlpack buffer trunc floor ceil", "for compiled code", advice.COMPILED),
+    ("int index contains round", "as an index or a count", advice.INDEX),
+    ("hash", "as a key", advice.HASH),
+    ("str format reduce_ex", "as text or bytes", advice.TEXT),
+]:
+    for _name in map("__{}__".format, _names.split()):
+        setattr(_Opaque, _name, _revealing(_name, _what, _rewrite))
 
 
 class Symbolic(_Opaque):
@@ -98,14 +146,50 @@ class Symbolic(_Opaque):
     def __init__(self, graph: Graph, nodes: Any, dtype: np.dtype[Any] = FLOAT64) -> None:
         self._graph, self._nodes, self._dtype = graph, np.asarray(nodes, dtype=object), dtype
         if dtype not in (FLOAT64, np.int64, bool):
-            graph.refuse(f"it computes in {dtype}")
-        if dtype == np.int64 and any(graph.sizes[node.index] > 2**53 for node in self._nodes.flat):
-            graph.refuse("its integers may overflow")
+            graph.refuse(f"it computes in {dtype}", advice.FLOAT)
+        if dtype == np.int64 and any(graph.size_of(node) > 2**53 for node in self._nodes.flat):
+            graph.refuse("its integers may overflow", advice.FLOAT)
+
+    @staticmethod
+    def constant(graph: Graph, array: Array) -> Symbolic:
+        return Symbolic(graph, np.frompyfunc(graph.lift, 1, 1)(array), array.dtype)
+
+    @staticmethod
+    def unassigned(graph: Graph, shape: Any, dtype: np.dtype[Any]) -> Symbolic:
+        """An entry that is never assigned is NaN, which no formula may use."""
+        return Symbolic(graph, np.full(shape, graph.lift(np.nan), object), dtype)
 
     shape = property(lambda self: self._nodes.shape)
     ndim = property(lambda self: self._nodes.ndim)
     size = property(lambda self: self._nodes.size)
     T = property(lambda self: np.transpose(self))
+    real = property(lambda self: self)
+
+    @refusing
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            self._graph.refuse("it takes the truth value of a whole array", advice.MASK)
+        return self._graph.call.decide(self._lift(_truth(self)).item())
+
+    def _numbers(self) -> Any:
+        numbers = np.reshape(self._graph.call.numbers(list(self._nodes.flat)), self.shape)
+        return numbers.astype(self.dtype)
+
+    def _require_finite(self, operation: str) -> None:
+        failure = f"raises an error in {operation}{self._graph.place()}"
+        for node in self._nodes.flat:
+            self._graph.call.require(NUMPY_RULES["isfinite"](node), failure)
+
+    def _gather(self, value: Any, is_typed: bool = False) -> Symbolic:
+        """Return a new array of numbers and symbols, or of lists of them, as `np.array` does."""
+        dtype = np.result_type(*_stand_ins([value]))
+        if not is_typed:
+            self._note_type(dtype, np.result_type(*_stand_ins([value], -1)))
+        return Symbolic(self._graph, self._lift(value).copy(), dtype)
+
+    def _note_type(self, traced: np.dtype[Any], other: np.dtype[Any]) -> None:
+        """`max(x, 0)` may be an int, and an array of such would truncate what is put in it."""
+        self._graph.may_hold_integers |= traced != other
 
     def __len__(self) -> int:
         return len(self._nodes)
@@ -114,7 +198,7 @@ class Symbolic(_Opaque):
         return (self[i] for i in range(len(self)))
 
     def _like(self, nodes: Any, dtype: np.dtype[Any] | None = None) -> Symbolic:
-        kind = _Scalar if isinstance(nodes, Node) else Symbolic
+        kind = Scalar if isinstance(nodes, Node) else Symbolic
         return kind(self._graph, nodes, self.dtype if dtype is None else dtype)
 
     def _memory(self) -> Array:
@@ -132,11 +216,14 @@ class Symbolic(_Opaque):
     def _lift(self, value: Any) -> Array:
         """Return an array of nodes for symbolic values, numbers, or lists of either."""
         if isinstance(value, Symbolic):
-            return value._nodes
+            return self._lift(value._numbers()) if value._graph.call.is_over else value._nodes
+        if type(value) is Selection:
+            self._graph.refuse("it mixes masked entries with an array", advice.MASK)
         if isinstance(value, list | tuple):
             return np.array([self._lift(item).tolist() for item in value], dtype=object)
         if type(value) is not np.ndarray and not isinstance(value, int | float | np.generic):
-            self._graph.refuse(f"it mixes them with a {type(value).__name__}")
+            rewrite = advice.TORCH if is_torch(value) else advice.LISTED
+            self._graph.refuse(f"it mixes them with a {type(value).__name__}", rewrite)
         if np.asarray(value).dtype.kind not in "biuf" or np.asarray(value).itemsize > 8:
             self._graph.refuse(f"it mixes them with {np.asarray(value).dtype}")
         return np.asarray(np.frompyfunc(self._graph.lift, 1, 1)(value), dtype=object)
@@ -148,36 +235,44 @@ class Symbolic(_Opaque):
             return None
         is_mask = mask.dtype == np.bool_ and mask.ndim and all(type(i) is int for i in rest)
         if not is_mask or (view := self[(..., *rest)]).shape != mask.shape:
-            self._graph.refuse("it indexes by them, and not with a mask of single entries")
+            self._graph.refuse(
+                "it indexes by them, and not with a mask of single entries", advice.INDEX
+            )
         return view, mask
 
-    @_refusing
+    @refusing
     def __getitem__(self, index: Any) -> Any:
         if masked := self._masked(index):
-            return _Selection(*(array.copy() for array in masked))
+            return Selection(*(array.copy() for array in masked))
         return self._like(self._nodes[index])
 
-    @_refusing
+    @refusing
     def __setitem__(self, index: Any, value: Any) -> None:
         if masked := self._masked(index):
             view, mask = masked
-            view[...] = np.where(mask, _Selection(view, mask)._spread(value), view)
+            view[...] = np.where(mask, Selection(view, mask)._spread(value), view)
             return
         if not self.ndim or id(self._memory()) in self._graph.frozen:
-            self._graph.refuse("it writes to an array that may or may not be a view of another")
+            self._graph.refuse(
+                "it writes to an array that may or may not be a view of another", advice.VIEW
+            )
+        if self._graph.may_hold_integers:
+            self._graph.refuse("it writes to an array that may hold integers", advice.FLOAT)
         if np.result_type(self.dtype, *_stand_ins(value)) != self.dtype:
-            self._graph.refuse(f"it narrows them to {self.dtype}")
+            self._graph.refuse(f"it narrows them to {self.dtype}", advice.FLOAT)
         nodes = self._lift(value)
         self._nodes[index] = nodes if nodes.ndim else nodes.item()
 
-    @_refusing
+    @refusing
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__
         (out,) = options.pop("out", [None])
         if method == "reduce" and out is None:
             return self._reduce(ufunc, inputs[0], **options)
-        if method != "__call__" or options or not isinstance(out, Symbolic | None):
-            self._graph.refuse(f"it uses {name} with options, or adds them into a plain array")
+        if not isinstance(out, Symbolic | None):
+            self._graph.refuse_numbers(f"it gives {name} a plain out=", advice.PLAIN_ARRAY, out)
+        if method != "__call__" or options:
+            self._graph.refuse(f"it uses {name} with options", advice.MASK)
         if ufunc is np.matmul:
             result = self._product(ufunc, inputs)
         else:
@@ -185,13 +280,16 @@ class Symbolic(_Opaque):
             rule = self._rule(ufunc, all(np.result_type(x) == np.bool_ for x in stand_ins))
             with np.errstate(all="ignore"):
                 dtype = np.result_type(ufunc(*stand_ins))
+                if any(len(x._examples()) > 1 for x in inputs if is_symbolic(x)):
+                    others = (_stand_ins(value, -1)[0] for value in inputs)
+                    self._note_type(dtype, np.result_type(ufunc(*others)))
             if name == "reciprocal" and dtype != FLOAT64:
                 self._graph.refuse("it divides integers")
             result = self._like(
                 np.frompyfunc(rule, len(inputs), 1)(*map(self._lift, inputs)), dtype
             )
         # One number is immutable, so `x += 1` only rebinds its name.
-        if out is None or (out is inputs[0] and isinstance(out, _Scalar)):
+        if out is None or (out is inputs[0] and isinstance(out, Scalar)):
             return result
         out[...] = result
         return out
@@ -203,7 +301,7 @@ class Symbolic(_Opaque):
             rule = (BOOLEAN_RULES.get(name) if on_truths else None) or NUMPY_RULES.get(name)
         elif ufunc is getattr(sys.modules.get("scipy.special"), name, None):
             rule = SCIPY_RULES.get(name)
-        return rule or self._graph.refuse(f"there is no rule for {name}")
+        return rule or self._graph.refuse(f"there is no rule for {name}", advice.in_place_of(name))
 
     def _reduce(self, ufunc: Any, x: Symbolic, axis: Any = 0, keepdims: bool = False) -> Symbolic:
         rule = np.frompyfunc(self._rule(ufunc, False), 2, 1, identity=None)
@@ -224,8 +322,13 @@ class Symbolic(_Opaque):
     def _as_nodes(self, result: Any, dtype: np.dtype[Any]) -> Symbolic:
         return self._like(np.frompyfunc(self._graph.lift, 1, 1)(result), dtype)  # Empty sums are 0.
 
-    @_refusing
+    @refusing
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function in (np.shape, np.ndim, np.size):
+            return function(self._lift(args[0]), *args[1:], **kwargs)
+        for value in args:
+            if issubclass(type(value), Scalar):
+                self._note_type(value.dtype, np.result_type(value._examples()[-1]))
         if function in _COMPOSITES:
             return _COMPOSITES[function](*args, **kwargs)
         if function is np.where and len(args) == 3:
@@ -241,44 +344,67 @@ class Symbolic(_Opaque):
             result = function(self._lift(args[0]), *args[1:], **kwargs)
             return self._as_nodes(result, np.result_type(dtype, np.int64))
         if function not in _MOVES or any(isinstance(value, str | Symbolic) for value in args[1:]):
-            self._graph.refuse(f"there is no rule for {function.__name__}")
+            name = function.__name__
+            self._graph.refuse(f"there is no rule for {name}", advice.in_place_of(name))
         is_list = isinstance(args[0], list | tuple)
         arrays = [self._lift(item) for item in args[0]] if is_list else self._lift(args[0])
         result = function(arrays, *args[1:], **kwargs)
-        if function in (np.shape, np.ndim, np.size):
-            return result
         if isinstance(result, list):
             return [self._like(part, dtype) for part in result]
         if not isinstance(result, np.ndarray | Node):
             self._graph.refuse(f"it gives {function.__name__} several arrays")
-        if isinstance(args[0], _Scalar) and function in (np.squeeze, np.transpose, np.reshape):
+        if isinstance(args[0], Scalar) and function in (np.squeeze, np.transpose, np.reshape):
             result = np.asarray(result)[()]  # These are the scalar's own methods, and keep it one.
         moved = self._like(result, dtype)
-        is_uncertain = function in (np.reshape, np.ravel) or not (is_list or args[0].ndim)
+        is_uncertain = function in (np.reshape, np.ravel, np.diagonal) or not (
+            is_list or args[0].ndim
+        )
         return moved._freeze(args[0]) if is_uncertain else moved
 
-    @_refusing
+    @refusing
     def reshape(self, *shape: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape)
 
-    @_refusing
+    @refusing
     def copy(self) -> Symbolic:
-        return self if isinstance(self, _Scalar) else self._like(self._nodes.copy())
+        return self if isinstance(self, Scalar) else self._like(self._nodes.copy())
 
-    @_refusing
+    @refusing
     def flatten(self) -> Symbolic:
         return self._like(self._nodes.flatten())
 
-    @_refusing
+    @refusing
+    def transpose(self, *axes: Any) -> Any:
+        return np.transpose(self, (axes[0] if len(axes) == 1 else axes) or None)
+
+    @refusing
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    @refusing
+    def tolist(self) -> Any:
+        from .scalars import as_python
+
+        return as_python(self)
+
+    @refusing
+    def item(self) -> Any:
+        return self._like(self._nodes.item()).tolist()
+
+    @refusing
     def astype(self, dtype: Any, *, copy: bool = True) -> Symbolic:
+        if np.dtype(dtype) == np.bool_ != self.dtype:
+            return self._like(np.asarray(self._lift(self != 0)), np.dtype(bool))[
+                () if isinstance(self, Scalar) else ...
+            ]  # type: ignore[no-any-return]
         if np.dtype(dtype) not in (FLOAT64, self.dtype, np.result_type(self.dtype, np.int64)):
-            self._graph.refuse(f"it converts them to {np.dtype(dtype)}")
-        if not copy and self.dtype == dtype and not isinstance(self, _Scalar):
+            self._graph.refuse(f"it converts them to {np.dtype(dtype)}", advice.FLOAT)
+        if not copy and self.dtype == dtype and not isinstance(self, Scalar):
             return self
-        nodes = self._nodes.item() if isinstance(self, _Scalar) else self._nodes.copy()
+        nodes = self._nodes.item() if isinstance(self, Scalar) else self._nodes.copy()
         return self._like(nodes, np.dtype(dtype))
 
-    @_refusing
+    @refusing
     def __widenet_network__(self, network: Network, box: Any = ((), ())) -> Symbolic:
         """Stand in for `network(self)`, undefined outside a box given by its two corners."""
         graph, d = self._graph, network.n_inputs
@@ -298,11 +424,12 @@ class Symbolic(_Opaque):
         if name in _METHODS:
             function = getattr(np, name)
             # Before numpy 2.1, np.clip lacks the method's keywords, which the rule has.
-            return functools.partial(_refusing(ARRAY_RULES.get(function, function)), self)
+            if not self._graph.call.is_over:
+                return functools.partial(refusing(ARRAY_RULES.get(function, function)), self)
         return super().__getattr__(name)
 
 
-class _Scalar(Symbolic):
+class Scalar(Symbolic):
     """A numpy scalar. Unlike an array with no axes, it is immutable and is no container."""
 
     __class__ = property(lambda self: self._dtype.type)
@@ -316,8 +443,11 @@ class _Scalar(Symbolic):
     def __getitem__(self, index: Any) -> Any:
         return self._like(self._nodes.copy())[index]
 
+    def _numbers(self) -> Any:
+        return super()._numbers()[()]
 
-class _Selection(_Opaque):
+
+class Selection(_Opaque):
     """The entries of an array that a mask picks. Their number is unknown, so all are carried."""
 
     def __init__(self, whole: Symbolic, mask: Symbolic) -> None:
@@ -325,45 +455,92 @@ class _Selection(_Opaque):
 
     def _spread(self, value: Any) -> Any:
         """Return what meets the whole array as `value` meets these entries."""
-        if isinstance(value, _Selection) and np.array_equal(value._mask._nodes, self._mask._nodes):
+        if isinstance(value, Selection) and np.array_equal(value._mask._nodes, self._mask._nodes):
             return value._whole
-        if value is not None and (isinstance(value, _Selection) or np.ndim(value)):
-            self._graph.refuse("it mixes masked entries with an array, or with another mask's")
+        if value is not None and (isinstance(value, Selection) or np.ndim(value)):
+            self._graph.refuse(
+                "it mixes masked entries with an array, or with another mask's", advice.MASK
+            )
         return value
 
-    @_refusing
+    @refusing
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         (out,) = options.pop("out", [None])
         if (
             method != "__call__"
             or ufunc.signature
             or options
-            or not isinstance(out, _Selection | None)
+            or not isinstance(out, Selection | None)
         ):
-            self._graph.refuse(f"it uses {ufunc.__name__} across masked entries, or with options")
+            self._graph.refuse(
+                f"it uses {ufunc.__name__} across masked entries, or with options", advice.MASK
+            )
         result = ufunc(*map(self._spread, inputs))
         if out is None:
-            return _Selection(result, self._mask)
+            return Selection(result, self._mask)
         self._spread(out)[...] = result
         return out
 
-    @_refusing
+    @refusing
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function not in (np.where, np.clip, np.zeros_like, np.ones_like, np.full_like) or kwargs:
-            self._graph.refuse(f"there is no rule for {function.__name__} of masked entries")
-        return _Selection(function(*map(self._spread, args)), self._mask)
+        if (
+            function not in (np.where, np.clip, np.sinc, np.zeros_like, np.ones_like, np.full_like)
+            or kwargs
+        ):
+            self._graph.refuse(
+                f"there is no rule for {function.__name__} of masked entries", advice.MASK
+            )
+        return Selection(function(*map(self._spread, args)), self._mask)
 
-    __len__ = __iter__ = __getitem__ = __setitem__ = _Opaque._reveal
+    @refusing
+    def astype(self, dtype: Any, *, copy: bool = True) -> Selection:
+        is_same = not copy and self.dtype == dtype
+        return self if is_same else Selection(self._whole.astype(dtype), self._mask)
+
+    def _numbers(self) -> Any:
+        return self._whole._numbers()[self._mask._numbers()]
+
+
+for _name in "__len__", "__iter__", "__getitem__", "__setitem__", "__bool__":
+    setattr(Selection, _name, _revealing(_name, "to count a mask's entries", advice.MASK))
 
 
 def is_symbolic(value: Any) -> bool:
     return issubclass(type(value), _Opaque)
 
 
-def _stand_ins(value: Any) -> list[Any]:
-    """Return a number for each array in `value`, from which numpy would pick the same dtype."""
+def first_symbol(value: Any) -> Any:
+    """Return a symbolic value that this is, or holds in lists and tuples, or else None."""
+    if type(value) not in (list, tuple):
+        return value if is_symbolic(value) and not value._graph.call.is_over else None
+    for item in value:
+        if type(item) not in (float, int) and (symbol := first_symbol(item)) is not None:
+            return symbol
+    return None
+
+
+def as_array(value: Any) -> Any:
+    """Return a list that holds symbols as an array, and anything else as it is."""
+    symbol = first_symbol(value) if type(value) in (list, tuple) else None
+    return value if symbol is None else symbol._gather(value)
+
+
+def has_rule(function: Any) -> bool:
+    return function is np.where or any(
+        function in group for group in (_MOVES, _TOTALS, _PRODUCTS, _COMPOSITES)
+    )
+
+
+def _stand_ins(value: Any, kind: int = 0) -> list[Any]:
+    """Return a number for each array in `value`, from which numpy would pick the same dtype.
+
+    Of a number that may be a float or an int, `kind` picks the float, or with -1 the int.
+    """
     if isinstance(value, list | tuple):
-        return [np.ones(1, np.result_type(*(x for item in value for x in _stand_ins(item))))]
+        examples = (np.asarray(x) for item in value for x in _stand_ins(item, kind))
+        return [np.ones(1, np.result_type(*{x.dtype for x in examples}))]
+    if is_symbolic(value):
+        return [value._examples()[kind]]
     return [np.ones(1, value.dtype) if hasattr(value, "dtype") else type(value)(1)]
 
 
@@ -372,16 +549,26 @@ def _truth(condition: Any) -> Any:
     return condition if is_boolean else np.not_equal(condition, 0)
 
 
-def _filled(x: Symbolic, fill_value: Any, dtype: Any = None) -> Symbolic:
+def _filled(x: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Symbolic:
+    symbol, shape = first_symbol([x, fill_value]), np.shape(x) if shape is None else shape
+    kind = np.result_type(*_stand_ins(x)) if dtype is None else np.dtype(dtype)
+    if symbol._graph.may_hold_integers and dtype is None:
+        symbol._graph.refuse("it fills an array that may hold integers", advice.FLOAT)
+    if not is_symbolic(fill_value):
+        return Symbolic.constant(symbol._graph, np.full(shape, fill_value, kind))
+    filled: Symbolic = np.broadcast_to(symbol._gather(fill_value, True), shape).astype(kind)
+    return filled
+
+
+def _empty(x: Symbolic, dtype: Any = None, *, shape: Any = None) -> Symbolic:
     kind = x.dtype if dtype is None else np.dtype(dtype)
-    return x._like(x._lift(np.full(x.shape, fill_value, kind)), kind)
+    return Symbolic.unassigned(x._graph, x.shape if shape is None else shape, kind)
 
 
 _COMPOSITES: dict[Any, Callable[..., Any]] = {
     **ARRAY_RULES,
     np.full_like: _filled,
-    np.zeros_like: lambda x, dtype=None: _filled(x, 0, dtype),
-    np.ones_like: lambda x, dtype=None: _filled(x, 1, dtype),
-    # An entry that is never assigned is NaN, which no formula may use.
-    np.empty_like: lambda x: _filled(x, np.nan, FLOAT64) if x.dtype == FLOAT64 else x._reveal(),
+    np.zeros_like: lambda x, *args, **options: _filled(x, 0, *args, **options),
+    np.ones_like: lambda x, *args, **options: _filled(x, 1, *args, **options),
+    np.empty_like: _empty,
 }

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
+from ..places import spell_line
+
 # Calls that tell a person something, and cannot change what f returns.
 REPORTS = {"print", "write", "flush", "debug", "info", "warn", "warning", "error", "critical"}
 _RAISES = ("RAISE_VARARGS", "RERAISE")
@@ -113,7 +115,7 @@ class Listing:
 
     def place(self, i: int) -> str:
         positions = self.instructions[i].positions
-        return f"line {positions and positions.lineno} of {self.code.co_name}"
+        return spell_line(self.code, positions.lineno if positions else None)
 
     def _only_raises(self, start: int) -> bool:
         """Return whether every path from an instruction ends in an exception."""
@@ -129,6 +131,16 @@ class Listing:
     def is_guard(self, branch: int) -> bool:
         """Return whether one side of a branch only raises, as in an assertion."""
         return any(self.only_raises(side) for side, _ in self._successors(branch))
+
+    def passing_answer(self, i: int) -> bool | None:
+        """For a test of which just one side only raises, return the answer that takes the other."""
+        # From Python 3.13, the instruction before a branch takes the truth value.
+        i += self.instructions[i].opname in ("TO_BOOL", "COMPARE_OP")
+        name = self.instructions[i].opname
+        if not name.startswith(BRANCHES) or name.endswith("NONE"):
+            return None
+        jump_raises, next_raises = self.only_raises(self._target(i)), self.only_raises(i + 1)
+        return None if jump_raises == next_raises else ("TRUE" in name) == next_raises
 
     def only_reports(self, branch: int) -> bool:
         """Return whether the two sides of a branch differ only in what they print or log."""

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..graph import Graph
 from .bytecode import ATTRIBUTES, BRANCHES, REPORTS, Listing, variables
 from .taint import NULL, UNKNOWN, Value, attribute, item, iterator_in
 
@@ -33,7 +34,7 @@ _PURE = (
     *(time.time, time.monotonic, time.perf_counter),
 )
 # All of a program can be reached from these, so they are not searched.
-_CODE = (type, types.ModuleType, types.FunctionType, types.FrameType)
+_CODE = (Graph, type, types.ModuleType, types.FunctionType, types.FrameType)
 _IDLE = ("NOP", "NOT_TAKEN", "PRECALL", "KW_NAMES", "JUMP", "POP_TOP", *BRANCHES)
 _COMPUTING = (
     *("BINARY_OP", "UNARY", "COMPARE_OP", "IS_OP", "TO_BOOL"),
@@ -118,8 +119,7 @@ class Choices:
         return steered
 
 
-def variable_place(frame: types.FrameType, opname: str, name: str) -> Place:
-    code = frame.f_code
+def variable_place(frame: types.FrameType, code: types.CodeType, opname: str, name: str) -> Place:
     if opname.endswith(("GLOBAL", "NAME")):
         return id(frame.f_globals), name
     return id(CELLS if name in code.co_cellvars or name in code.co_freevars else code), name
@@ -223,7 +223,10 @@ class _Rehearsal:
         frame, opname = self._frame, instruction.opname
         for verb, name in variables(instruction):
             scope = frame.f_globals if opname.endswith("GLOBAL") else frame.f_locals
-            place, known = variable_place(frame, opname, name), scope.get(name, UNKNOWN)
+            place, known = (
+                variable_place(frame, self._listing.code, opname, name),
+                scope.get(name, UNKNOWN),
+            )
             if verb == "STORE":
                 self._store(place, known, stack.pop())
             else:

@@ -32,8 +32,14 @@ class ShadowFrame:
     """
 
     def __init__(
-        self, frame: FrameType, listing: Listing, record: Record, is_caught: Callable[[], bool]
+        self,
+        frame: FrameType,
+        listing: Listing,
+        index: dict[int, int],
+        record: Record,
+        is_caught: Callable[[], bool],
     ) -> None:
+        self._index = index
         self.frame, self.listing, self._record, self._is_caught = frame, listing, record, is_caught
         self.operation = Operation(listing, 0, record, is_caught)
         self.swallows = self._has_started = False
@@ -74,12 +80,12 @@ class ShadowFrame:
             is_shared = sum(other is parameters[name] for other in parameters.values()) > len(same)
             self._assign(name, gathered(same + unmatched * is_shared))
 
-    def advance(self, following: int) -> None:
-        """Replay the instruction that has run, now that `following` is about to."""
-        operation = self.operation
+    def advance(self) -> bool:
+        """Replay the instruction that has run, if another is about to. Return whether one is."""
+        operation, following = self.operation, self._index[self.frame.f_lasti]
         if self._has_started and not operation.raised:
             if following == operation.index:  # A prefix and its instruction may both be reported.
-                return
+                return False
             name = self.instruction.opname
             self._note_reads()
             if name.startswith(BRANCHES):
@@ -93,6 +99,7 @@ class ShadowFrame:
         # This settles whatever jumps, pops and exceptions do to the stack.
         depth = self.listing.depths[following]
         self._stack[depth:] = [CLEAN] * (depth - len(self._stack))
+        return True
 
     def _rehearse(self) -> Effects | None:
         if self._is_caught():  # The side that did not run may raise.
@@ -108,7 +115,11 @@ class ShadowFrame:
         instruction, frame, choices = self.instruction, self.frame, self._record.choices
         name, rule = instruction.opname, _rule(instruction.opname)
         if names := variables(instruction):
-            return [variable_place(frame, name, x) for verb, x in names if verb == "LOAD"]
+            return [
+                variable_place(frame, self.listing.code, name, x)
+                for verb, x in names
+                if verb == "LOAD"
+            ]
         if name in ATTRIBUTES:
             key = None if instruction.argval == "__dict__" else instruction.argval
             return [part_place(self.top, key)]
@@ -124,7 +135,7 @@ class ShadowFrame:
         if rule is ShadowFrame._call and operands:
             callee = operands[0]
             if any(callee.known is scope for scope in _SCOPES):
-                operands += [Value(x) for x in (frame.f_code, frame.f_globals, CELLS)]
+                operands += [Value(x) for x in (self.listing.code, frame.f_globals, CELLS)]
             elif callee.name == "get" and type(callee.owner) is dict and operands[1:]:
                 return [entry_place(Value(callee.owner), operands[1])]
             elif self.operation.is_followed and callee.is_a(FunctionType):

@@ -3,35 +3,61 @@
 import gc
 import inspect
 import sys
-import sysconfig
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
 
-from ..graph import Graph
+from .. import advice, normal
+from ..decisions import Demand
+from ..graph import Graph, Untraceable
+from ..places import is_library, package_of
 from ..rules import choose
+from ..substitutes import Getters, Substitutes, forward
 from ..symbolic import Symbolic, is_symbolic
 from .bytecode import Clause, Listing
-from .record import Record
+from .record import Record, Site
 from .shadow import ShadowFrame
 from .taint import CLEAN, UNKNOWN, gathered
 
-# Their own branches are not followed: they treat real and symbolic arrays alike, or refuse.
-_LIBRARIES = {"numpy", "widenet"}
 # Nearly all calls are within these, so they are dismissed first.
 _OWN_MODULES = {kind.__module__ for kind in (Symbolic, Graph, choose)} | {"namedtuple_Step"}
 # Nor is any code followed that these call, such as a notebook's output stream or a module's body.
 _ASIDES = {"logging", "warnings", "_py_warnings", "importlib", "_frozen_importlib", "tqdm"}
-_STANDARD_FILES = (sysconfig.get_path("stdlib"), "<frozen ")
 # Following this many in one call takes several seconds.
-_MOST_INSTRUCTIONS = 1_000_000
+_MOST_INSTRUCTIONS, _MOST_IN_ALL_CALLS = 1_000_000, 3_000_000
 _NUMERIC_ERRORS = (FloatingPointError, RuntimeWarning)
 _ROWS, _RECORDS_WARNINGS = Symbolic.__iter__.__code__, warnings.catch_warnings.__enter__.__code__
+_CHOOSERS = [x.__code__ for x in (Substitutes.__matmul__, Substitutes.choose, Getters.__matmul__)]
+_SUBSCRIPTS = "BINARY_SUBSCR", "STORE_SUBSCR", "STORE_SLICE"
 
 Hook = Callable[[FrameType, str, Any], Any]
+
+
+class Codebook:
+    """The listings of a function's code, for all its watchers. A rewritten copy has the original's.
+
+    Attributes:
+        instructions: how many have been followed.
+    """
+
+    def __init__(self, substitutes: Substitutes) -> None:
+        self._substitutes, self.instructions = substitutes, 0
+        self._entries: dict[tuple[CodeType, str] | int, tuple[Listing, dict[int, int]]] = {}
+
+    def look_up(self, code: CodeType) -> tuple[Listing, dict[int, int]]:
+        """Return a listing, and for each offset in the code, the instruction that it belongs to."""
+        copy = self._substitutes.original_of(code)
+        key = id(code) if copy else (code, code.co_filename)
+        if key not in self._entries:
+            listing = self.look_up(copy.original)[0] if copy else Listing(code)
+            index = listing.index
+            if copy:
+                index = {new: index[old] for new, old in copy.origins.items()}
+            self._entries[key] = listing, index
+        return self._entries[key]
 
 
 class Watcher:
@@ -44,9 +70,9 @@ class Watcher:
         failure: why a call could not be watched to its end, if so.
     """
 
-    def __init__(self, error_modes: Mapping[str, Any]) -> None:
+    def __init__(self, error_modes: Mapping[str, Any], codebook: Codebook) -> None:
         self._error_modes = set(error_modes.values())
-        self._listings: dict[CodeType, Listing] = {}
+        self._codebook = codebook
         self._records: list[Record] = []
         self._open: dict[FrameType, ShadowFrame] = {}  # This includes paused generators.
         self._running: list[ShadowFrame] = []
@@ -74,60 +100,100 @@ class Watcher:
                 paused.f_trace = None
             self._open, self._running = {}, []
 
-    def objection(self) -> str | None:
+    @property
+    def path(self) -> set[Site]:
+        """The sides of branches that the last call took, and the exceptions that it met."""
+        return self._records[-1].path
+
+    def locate(self) -> Hashable:
+        """Return the instruction of f that is running."""
+        return next(((x.listing, x.operation.index) for x in reversed(self._running)), None)
+
+    def demand(self) -> Demand | None:
+        """Return the truth value that the running test needs, if its other side only raises."""
+        if not self._running or self._is_caught():
+            return None
+        listing, index = self._running[-1].listing, self._running[-1].operation.index
+        answer = listing.passing_answer(index)
+        failure = f"fails its check at {listing.place(index)}"
+        return None if answer is None else Demand(answer, failure)
+
+    def subscripted(self) -> Any:
+        """Return the real array that the running instruction indexes, UNKNOWN, or None."""
+        shadow = self._running[-1] if self._running else None
+        if shadow is None or not (
+            shadow.instruction.opname in _SUBSCRIPTS or shadow.instruction.argrepr == "[]"
+        ):
+            return None
+        is_store = shadow.instruction.opname.startswith("STORE")
+        container = shadow.operands(1 - is_store)[is_store]
+        return container.known if container.known is UNKNOWN or container.is_a(np.ndarray) else None
+
+    def objection(self, with_numbers: "Watcher | None" = None) -> str | None:
         """Return why the last call, with symbols, may not stand for f.
 
-        The call before it was with numbers, and at another number of points.
+        The call before it was at another number of points. It was with numbers, unless another
+        watcher has that call, as for a path that the example does not take.
         """
         *_, real, symbolic = self._records
+        objection = self._objection(real, symbolic, (with_numbers or self)._records[-2])
+        return self.failure or (objection and f"{objection}. {advice.STATE}")
+
+    def _objection(self, real: Record, symbolic: Record, with_numbers: Record) -> str | None:
+        strange = symbolic.path - with_numbers.path
+        raised = {kind for listing, i, kind in strange if listing.only_raises(i)}
+        for listing, index, outcome in sorted(strange, key=_in_reading_order):
+            # A fallback for symbolic arrays explains whatever else differs.
+            if isinstance(outcome, type) and (real is with_numbers or outcome not in raised):
+                place = listing.place(index)
+                return f"it catches a {outcome.__name__} that numbers escape, at {place}"
         objection, idle = symbolic.choices.judge()
         symbolic.objection = objection or symbolic.objection
         for listing, index, outcome in sorted(real.path ^ symbolic.path, key=_in_reading_order):
             if (listing, index) in idle and not isinstance(outcome, type):
                 continue
-            # A fallback for symbolic arrays explains whatever else differs.
-            if isinstance(outcome, type) and (listing, index, outcome) in symbolic.path:
-                place = listing.place(index)
-                return f"it catches a {outcome.__name__} that numbers escape, at {place}"
             symbolic.object_to(
                 "it takes another path with numbers, or in each call", listing, index
             )
         for loop, cause in symbolic.tainted_loops.items():
             if symbolic.trips[loop] == real.trips[loop]:
                 symbolic.object_to(f"how often a loop runs depends on {cause.value}", *loop)
-        return self.failure or symbolic.objection
-
-    def _listing(self, code: CodeType) -> Listing:
-        if code not in self._listings:
-            self._listings[code] = Listing(code)
-        return self._listings[code]
+        return symbolic.objection
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Hook | None:
         """Choose the hook, if any, that follows a frame which starts or resumes."""
-        caller = self._running[-1] if self._running else None
-        is_direct = caller is not None and frame.f_back is caller.frame
         module, code = frame.f_globals.get("__name__"), frame.f_code
-        if self._aside or (not is_direct and module in _OWN_MODULES):
+        if self._aside:
+            return None
+        caller, back = self._running[-1] if self._running else None, frame.f_back
+        if back is not None and back.f_code is forward.__code__:
+            back = back.f_back
+        is_direct = caller is not None and back is caller.frame
+        if (not is_direct and module in _OWN_MODULES) or code is forward.__code__:
             return None
         frame.f_trace_lines = False
-        package = str(module).partition(".")[0]
+        package = package_of(frame.f_globals)
         if caller and is_direct and code.co_name == "__enter__":
             caller.swallows |= self._may_swallow(frame)
         if (
             package in _ASIDES
+            or any(code is chooser for chooser in _CHOOSERS)
+            or (package == "scipy" and _is_replaced(frame))
             or _is_collection(code)
             or (is_direct and caller and caller.is_printing())
         ):
             self._aside = True
             return self._in_aside
-        if _is_library(package, code):
+        if is_library(package, code):
             is_answer = is_direct and not code.co_flags & inspect.CO_GENERATOR
             return self._in_library if is_answer else None
         if caller and is_direct:
             caller.operation.is_followed = True
         if frame not in self._open:
-            listing = self._listing(code)
-            self._open[frame] = ShadowFrame(frame, listing, self._records[-1], self._is_caught)
+            listing, index = self._codebook.look_up(code)
+            self._open[frame] = ShadowFrame(
+                frame, listing, index, self._records[-1], self._is_caught
+            )
             self._open[frame].receive(caller.operands() if caller else [])
         self._running.append(self._open[frame])
         frame.f_trace, frame.f_trace_opcodes = self._in_function, True
@@ -152,11 +218,8 @@ class Watcher:
     def _in_function(self, frame: FrameType, event: str, argument: Any) -> Hook:
         shadow, record, hook = self._open[frame], self._records[-1], self._in_function
         if event == "opcode":
-            shadow.advance(shadow.listing.index[frame.f_lasti])
-            self._instructions += 1
-            if self._instructions > _MOST_INSTRUCTIONS:
-                self._interruption = f"it runs over {_MOST_INSTRUCTIONS:,} Python instructions"
-                sys.settrace(None)
+            if shadow.advance():
+                self._count()
         elif event == "exception" and not _ends_iteration(shadow, argument[0]):
             shadow.operation.raised = True
             if argument[0] is not GeneratorExit:  # That only closes a generator.
@@ -168,6 +231,21 @@ class Watcher:
         if frame.f_code.co_freevars or frame.f_code.co_cellvars:
             frame.f_locals  # noqa: B018
         return hook
+
+    def _count(self) -> None:
+        self._instructions += 1
+        self._codebook.instructions += 1
+        for count, most in (
+            (self._instructions, _MOST_INSTRUCTIONS),
+            (self._codebook.instructions, _MOST_IN_ALL_CALLS),
+        ):
+            if count > most:
+                # This ends the call too, since a path that no point takes may loop for ever.
+                place = self._running[-1].listing.place(self._running[-1].operation.index)
+                self._interruption = (
+                    f"it runs over {most:,} Python instructions, at {place}. {advice.SHORTER}"
+                )
+                raise Untraceable(self._interruption)
 
     def _on_return(self, shadow: ShadowFrame, result: Any) -> None:
         self._running.pop()
@@ -187,7 +265,7 @@ class Watcher:
         # The `except` clauses of a `contextlib.contextmanager` are seen while it is paused.
         if code is None or inspect.isgenerator(getattr(manager, "gen", None)):
             return False
-        return self._listing(code).may_return_true()
+        return self._codebook.look_up(code)[0].may_return_true()
 
     def _is_caught(self, errors: tuple[type, ...] | None = None) -> bool:
         """Return whether f would carry on if one of these errors, or any, were raised now."""
@@ -209,11 +287,10 @@ class Watcher:
         return raises and self._is_caught(_NUMERIC_ERRORS)
 
 
-def _is_library(package: str, code: CodeType) -> bool:
-    is_standard = package in sys.stdlib_module_names and code.co_filename.startswith(
-        _STANDARD_FILES
-    )
-    return is_standard or package in _LIBRARIES or package.startswith("namedtuple_")
+def _is_replaced(frame: FrameType) -> bool:
+    """Return whether a frame of scipy's does with numbers what a rule does with symbols."""
+    trapezoid = getattr(sys.modules.get("scipy.integrate"), "trapezoid", None)
+    return frame.f_code is getattr(trapezoid, "__code__", None) or normal.is_replaced(frame)
 
 
 def _is_collection(code: CodeType) -> bool:

@@ -1,0 +1,175 @@
+"""Python's own numbers, as `float`, `max` and the `math` module give them.
+
+They differ from numpy's: True + True is 2, and where numpy gives NaN or infinity, they raise.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from . import advice
+from .rules import NUMPY_RULES, SCIPY_RULES
+from .symbolic import Scalar, Symbolic, is_symbolic, refusing
+
+_PYTHON = bool, int, float
+_MAY_RAISE = "truediv", "floordiv", "mod", "pow"
+
+
+class Number(Scalar):
+    """One number of any of some types, since `max(x, 0)` gives a float or an int."""
+
+    def __init__(self, value: Symbolic, kinds: Iterable[type]) -> None:
+        self._kinds = tuple(sorted(set(kinds), key=lambda kind: (np.dtype(kind).kind, str(kind))))
+        dtypes = {np.dtype(kind) for kind in self._kinds}
+        if len(dtypes) > 1 and np.dtype(bool) in dtypes:
+            value._graph.refuse("a value may be a truth value or a number", advice.FLOAT)
+        super().__init__(value._graph, value._nodes.item(), np.result_type(*dtypes))
+
+    __class__ = property(lambda self: self._kinds[0])
+
+    def _examples(self) -> list[Any]:
+        return [kind(1) for kind in self._kinds]
+
+    def _numbers(self) -> Any:
+        return self._kinds[0](super()._numbers())
+
+    def __getattr__(self, name: str) -> Any:
+        if self._graph.call.is_over:
+            return getattr(self._numbers(), name)
+        if not name.startswith("__") and any(hasattr(kind, name) for kind in self._kinds):
+            self._graph.refuse(f"there is no rule for .{name} of a number")
+        raise AttributeError(name)
+
+    def __getattribute__(self, name: str) -> Any:
+        # Code tells Python's numbers from numpy's by these, as in `hasattr(x, "shape")`.
+        if name[0] != "_" and sys._getframe(1).f_globals.get("__package__") != __package__:
+            return self.__getattr__(name)
+        return super().__getattribute__(name)
+
+
+def _examples(value: Any) -> list[Any]:
+    return value._examples() if is_symbolic(value) else [value]
+
+
+def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
+    function = getattr(operator, f"__{name}__")
+
+    def apply(self: Number, *others: Any) -> Any:
+        if any(type(other) in (list, tuple, str, type(None)) for other in others):
+            return NotImplemented
+        operands = (*others, self) if is_reflected else (self, *others)
+        if not all(type(x) in (*_PYTHON, Number) for x in others):
+            return getattr(Scalar, apply.__name__)(self, *others)
+        kinds = {type(function(*x)) for x in itertools.product(*map(_examples, operands))}
+        if name == "invert" and kinds != {np.bool_}:
+            self._graph.refuse("it applies ~ to one of Python's numbers", "Use not")
+        dtype = np.result_type(*kinds)
+        result = function(*(_widened(x, dtype) for x in operands))
+        if name in _MAY_RAISE:
+            result._require_finite("an operator")
+        return Number(result, kinds)
+
+    apply.__name__ = f"__{'r' * is_reflected}{name}__"
+    return refusing(apply)
+
+
+def _widened(x: Any, dtype: np.dtype[Any]) -> Any:
+    return x.astype(np.result_type(x.dtype, dtype)) if is_symbolic(x) else x
+
+
+for _name in ("add", "sub", "mul", *_MAY_RAISE, "and", "or", "xor"):
+    setattr(Number, f"__{_name}__", _operator(_name))
+    setattr(Number, f"__i{_name}__", _operator(_name))
+    setattr(Number, f"__r{_name}__", _operator(_name, is_reflected=True))
+for _name in "lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert":
+    setattr(Number, f"__{_name}__", _operator(_name))
+
+
+def as_float(x: Symbolic) -> Number:
+    return Number(x, [float])
+
+
+def as_int(x: Symbolic, rounding: np.ufunc = np.trunc) -> Number:
+    return Number(rounding(x) if x.dtype.kind == "f" else x, [int])
+
+
+def as_python(x: Symbolic) -> Any:
+    """Return what `tolist` does."""
+    if x.ndim:
+        return [as_python(row) for row in x]
+    return Number(x, [type(np.ones(1, x.dtype).item())])
+
+
+def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Return `min` or `max`, with no branch if the type of the result can be kept track of."""
+    items = list(args[0] if len(args) == 1 else args)
+    symbols = [x for x in items if is_symbolic(x)]
+    is_simple = all(
+        (issubclass(type(x), Scalar) and x.dtype.kind == "f")
+        or type(x) in (float, np.float64)
+        or (type(x) is int and abs(x) <= 1)  # No power of these overflows.
+        for x in items
+    )
+    if options or not symbols or not is_simple:
+        return builtin(items, **options)
+    kinds = {type(np.ravel(y)[0] if np.ndim(y) else y) for x in items for y in _examples(x)}
+    nodes = [symbols[0]._lift(x).item() for x in items]
+    node = functools.reduce(NUMPY_RULES["maximum" if builtin is max else "minimum"], nodes)
+    result = symbols[0]._like(node)
+    return result if kinds == {np.float64} else Number(result, kinds)
+
+
+def _of_floats(name: str, rule: Callable[..., Any], kind: type = float) -> Callable[..., Number]:
+    def function(*args: Any) -> Number:
+        symbol = next(x for x in args if is_symbolic(x))
+        result = Number(symbol._like(rule(*(symbol._lift(x).item() for x in args))), [kind])
+        if name in _PARTIAL:
+            result._require_finite(f"math.{name}")
+        return result
+
+    return function
+
+
+def _hypot(*nodes: Any) -> Any:
+    return NUMPY_RULES["sqrt"](functools.reduce(operator.add, (x * x for x in nodes)))
+
+
+def _log(x: Any, *base: Any) -> Any:
+    return functools.reduce(operator.truediv, map(NUMPY_RULES["log"], (x, *base)))
+
+
+# These raise for some finite arguments.
+_PARTIAL = (
+    "sqrt exp exp2 expm1 log log2 log10 log1p pow fmod asin acos sinh cosh acosh atanh".split()  # noqa: SIM905
+)
+_TOTAL = "sin", "cos", "tan", "tanh", "fabs", "cbrt", "radians", "degrees"
+_FLOAT_RULES = {
+    **{name: NUMPY_RULES[name] for name in (*_PARTIAL, *_TOTAL) if name in NUMPY_RULES},
+    **{"a" + name[3:]: rule for name, rule in NUMPY_RULES.items() if name.startswith("arc")},
+    **{name: SCIPY_RULES[name] for name in ("erf", "erfc")},
+    "pow": NUMPY_RULES["power"],
+    "hypot": _hypot,
+    "log": _log,
+}
+MATH_RULES: dict[str, Callable[..., Any]] = {
+    **{name: _of_floats(name, rule) for name, rule in _FLOAT_RULES.items()},
+    **{name: _of_floats(name, NUMPY_RULES[name], bool) for name in ("isfinite", "isnan", "isinf")},
+    **{x.__name__: functools.partial(as_int, rounding=x) for x in (np.floor, np.ceil, np.trunc)},
+    "dist": lambda p, q: MATH_RULES["hypot"](*(a - b for a, b in zip(p, q, strict=True))),
+}
+
+
+def fsum(terms: Iterable[Any]) -> Any:
+    items = list(terms)
+    return as_float(sum(items, 0.0)) if any(map(is_symbolic, items)) else math.fsum(items)
+
+
+MATH_RULES["fsum"] = fsum

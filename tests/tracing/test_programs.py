@@ -1,0 +1,6 @@
+from tests.oracles.programs import compare
+
+
+def test_random_programs_are_traced_rightly_or_refused():
+    counts = [compare(seed) for seed in range(100)]
+    assert sum(bool(count) for count in counts) >= 50
