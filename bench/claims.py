@@ -38,7 +38,7 @@ def draw(family: str, d: int, rng: np.random.Generator) -> Case:
     steep, order, bend = rng.uniform(2, 6), rng.choice([1, 2, 2, np.inf]), rng.choice([0.01, 2])
 
     def f(X: np.ndarray) -> np.ndarray:
-        offset = np.asarray(X).reshape(len(X), d) - centre  # np.asarray blocks tracing.
+        offset = np.require(X).reshape(len(X), d) - centre  # np.require blocks tracing.
         r, t = np.linalg.norm(offset * stretch, axis=1), offset @ normal
         slope = np.sin(bend * (offset @ tilt)) / bend
         match family:

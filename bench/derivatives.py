@@ -116,7 +116,7 @@ def draw(family: str, d: int, rng: np.random.Generator) -> Function:
     u, w = rng.normal(size=(2, d)) / np.sqrt(d)
 
     def f(X: np.ndarray) -> np.ndarray:
-        z = np.asarray(X).reshape(len(X), d) - centre
+        z = np.require(X).reshape(len(X), d) - centre
         squares, t, s = ((z * sizes) ** 2).sum(axis=1), z @ u, z @ w
         match family:
             case "waves":

@@ -28,7 +28,7 @@ def time_store(folder: Path) -> None:
 
 def time_workers(workers: int, seconds: float, max_calls: int) -> None:
     def slow(x: np.ndarray) -> np.ndarray:
-        value = cheap(np.asarray(x))
+        value = cheap(np.require(x))
         time.sleep(seconds)
         return value
 

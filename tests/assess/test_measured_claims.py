@@ -1,4 +1,4 @@
-"""Measured claims cover features that random points miss. np.asarray blocks tracing."""
+"""Measured claims cover features that random points miss. np.require blocks tracing."""
 
 import itertools
 
@@ -18,13 +18,13 @@ def best(constructor, *arguments, **options):
 
 
 def bump(X, centre, rate):
-    return np.exp(-rate * np.square(np.asarray(X) - centre).sum(axis=1))
+    return np.exp(-rate * np.square(np.require(X) - centre).sum(axis=1))
 
 
 @pytest.mark.parametrize("d", [8, 12, 16])
 def test_the_tip_of_a_cone(d):
     def norm(X):
-        return np.linalg.norm(np.asarray(X) - 0.1 * np.cos(np.arange(d)), axis=1)
+        return np.linalg.norm(np.require(X) - 0.1 * np.cos(np.arange(d)), axis=1)
 
     model = best(wn.approximate, norm, [(-1, 1)] * d, 0.7, max_width=12)
     assert abs(model(0.1 * np.cos(np.arange(d)))) <= model.error
@@ -36,7 +36,7 @@ def test_a_bump_on_a_plane(d, rate, reach, sign):
     centre = 0.5 + np.linspace(-reach, reach, d)
 
     def f(X):
-        return np.asarray(X).sum(axis=1) + sign * bump(X, centre, rate)
+        return np.require(X).sum(axis=1) + sign * bump(X, centre, rate)
 
     model = best(wn.approximate, f, [(0, 1)] * d, 0.05, max_width=3)
     assert 0.05 < abs(model(centre) - f(centre[None])[0]) <= model.error
@@ -70,7 +70,7 @@ def test_a_climb_follows_a_crease_that_no_axis_does(d):
 def test_the_tip_of_a_cone_with_few_calls():
     tip = np.linspace(0.3, 0.7, 3)
     for seed in range(3):
-        cone = lambda X: np.linalg.norm(np.asarray(X) - tip, axis=1)  # noqa: E731
+        cone = lambda X: np.linalg.norm(np.require(X) - tip, axis=1)  # noqa: E731
         model = best(wn.approximate, cone, [(0, 1)] * 3, 0.15, max_calls=200, seed=seed)
         assert abs(model(tip)) <= model.error
 
@@ -98,7 +98,7 @@ def test_more_outputs_than_climbers():
     times = np.linspace(0.5, 3, 400)
 
     def f(X):
-        return np.exp(-np.asarray(X).sum(axis=1, keepdims=True) * times) / times**4
+        return np.exp(-np.require(X).sum(axis=1, keepdims=True) * times) / times**4
 
     for model in wn.approximate(f, [(0, 1)] * 2, 1e-2), wn.towers(f, [(0, 1)] * 2, cells=9):
         assert (worst_error(model, f, 5000) <= model.errors).all()
@@ -108,7 +108,7 @@ def test_certify_takes_a_tolerance_for_each_output():
     model = wn.approximate(three_scales, [(0, 1)] * 2, rtol=1e-2, prove=False)
     proof = wn.certify(model, three_scales, model.domain, 1.1 * model.errors)
     assert proof.status == "proved" and (proof.bounds <= 1.1 * model.errors).all()
-    for f in three_scales, lambda X: three_scales(np.asarray(X)):
+    for f in three_scales, lambda X: three_scales(np.require(X)):
         assert wn.certify(model, f, model.domain, model.errors * [2, 2, 0.5]).status == "refuted"
 
 
@@ -160,7 +160,7 @@ def test_a_search_goes_on_when_its_samples_widen_the_range(seed):
     tip = np.random.default_rng(seed).uniform(0.15, 0.85, 4)
 
     def f(X):
-        cone = np.linalg.norm(np.asarray(X) - tip, axis=1) + 0.5 * X[:, 0]
+        cone = np.linalg.norm(np.require(X) - tip, axis=1) + 0.5 * X[:, 0]
         return np.stack([1e6 * np.sin(X.sum(axis=1)), 1e-6 * cone, X[:, 0] * X[:, -1]], axis=-1)
 
     model = best(wn.approximate, f, [(0, 1)] * 4, rtol=0.05, seed=seed, max_width=30)
@@ -172,7 +172,7 @@ def test_a_narrow_bump_on_a_curved_background(route):
     centre = 0.5 + 0.35 * np.cos(np.arange(20))
 
     def f(X):
-        return np.sin(np.asarray(X) @ np.linspace(-0.5, 0.5, 20)) / 9 + bump(X, centre, 15)
+        return np.sin(np.require(X) @ np.linspace(-0.5, 0.5, 20)) / 9 + bump(X, centre, 15)
 
     model = best(
         route,

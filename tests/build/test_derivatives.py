@@ -27,7 +27,7 @@ def opaque(function):
     seen = []
 
     def watched(x, y):
-        seen.extend(np.array([x, y], float).reshape(2, -1).T.tolist())
+        seen.extend(np.require([x, y], float).reshape(2, -1).T.tolist())
         return function(x, y)
 
     return watched, seen
@@ -216,7 +216,7 @@ def test_bad_arguments_are_named(options, message):
 
 def test_targets_without_usable_derivatives_say_why():
     with pytest.raises(ValueError, match=r"pass jacobian=.*cannot be traced"):
-        wn.approximate(math.sin, (0, 3), jacobian_tol=1e-3, vectorized=False)
+        wn.approximate(math.gamma, (1, 3), jacobian_tol=1e-3, vectorized=False)
     with pytest.raises(ValueError, match=r"by input 0 is inf at 0\.0"):
         wn.approximate(np.sqrt, (0, 3), jacobian_tol=1e-3)
     with pytest.raises(wn.ToleranceError, match=r"by input 0.*At (1\.0|0\.9999).* jumps") as caught:

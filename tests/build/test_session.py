@@ -27,7 +27,7 @@ FRESH = np.random.default_rng(5).uniform(-0.1, 1.1, (20_000, 2)).clip(0, 1)
 
 
 def truth(X):
-    X = np.asarray(X, float)
+    X = np.require(X, float)
     return np.sin(3 * X[..., 0]) * np.exp(X[..., 1])
 
 
@@ -195,13 +195,13 @@ def test_max_seconds_stops_fitting():
 
 def test_a_proof_that_is_cut_short_leaves_a_measured_model(monkeypatch):
     trace = proofs.trace
-    monkeypatch.setattr(proofs, "trace", lambda f: deadline.deadline.set(0) and trace(f))
+    monkeypatch.setattr(proofs, "trace", lambda *given: deadline.deadline.set(0) and trace(*given))
     model = wn.approximate(np.sin, (0, 3), 1e-3, max_seconds=99)
     assert (model.guarantee, model.tolerance) == ("measured", 1e-3) and "max_seconds" in model.note
 
 
 def is_bad(X):
-    return np.asarray(X).sum(axis=-1) > 1.6
+    return np.require(X).sum(axis=-1) > 1.6
 
 
 def raising(X):

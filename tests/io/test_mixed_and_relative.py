@@ -189,7 +189,7 @@ def test_rounding_is_assessed_only_in_the_region():
 
 
 def test_an_untraceable_region_says_that_only_the_box_travels():
-    domain = wn.Domain((0, 1), where=lambda x: np.asarray(x, float) < 0.5)
+    domain = wn.Domain((0, 1), where=lambda x: np.require(x, float) < 0.5)
     model = itself([([[1]], 0, "tanh")], domain, 1e-3, "proved")
     for source in model, pickle.loads(pickle.dumps(model)):
         claimed = wn.to_onnx(source, file := io.BytesIO())

@@ -7,7 +7,7 @@ import warnings
 from math import exp, log, sin, sqrt
 
 import numpy as np
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 from scipy.stats import norm
 
 STYLES = {}
@@ -126,6 +126,14 @@ def three_masks(x):
     for mask, g in [(x < 1, np.square), ((x >= 1) & (x < 1.5), lambda t: t), (x >= 1.5, np.abs)]:
         if np.any(mask):
             y[mask] = g(x[mask])
+    return y
+
+
+@batch()
+def indexes_by_where(x):
+    y, high = np.ones(len(x)), np.where(x > 1)
+    assert (x[high] > 0).all() and not np.any(x[high] > 3)
+    y[high] = x[high] ** 2
     return y
 
 
@@ -321,6 +329,14 @@ def black_scholes(spot, years):
 batch(SQUARE)(lambda x, y: norm.pdf(y, loc=0.5, scale=x + 1) + norm.sf(y, 1, 2), "normal_density")
 batch(SQUARE)(lambda x, y: STANDARD.cdf(x) + norm(y, 2).pdf(x) + norm(1).logpdf(y), "frozen")
 batch([(-2, -0.25)])(np.cbrt, "cube_root")
+batch([(-1, 1)])(
+    lambda x: (
+        special.eval_chebyt(3, x)
+        + special.eval_legendre([0, 4], x[:, None]).sum(1)
+        + special.eval_hermitenorm(3, x)
+    ),
+    "polynomials",
+)
 batch([(-2, 2)])(np.sinc, "sinc")
 batch([(0, 3)])(lambda x: np.abs(x % 2 - 1), "triangle_wave")
 batch([(1.25, 1.75)])(lambda x: x * np.floor(x) + x // 0.9, "floor")

@@ -109,7 +109,7 @@ def test_workers_sample_the_target(client):
     home = os.getpid()
 
     def f(x):
-        return np.sin(np.asarray(x))
+        return np.sin(np.require(x))
 
     def away(x):
         assert os.getpid() != home

@@ -46,7 +46,7 @@ def closure(k):
             assert 1 <= int(os.environ["MKL_NUM_THREADS"]) <= share
         if x.max() > 5:
             raise Diverged(f"away: {os.getpid() != home}")
-        return np.sin(k * helper.g(np.asarray(x)))
+        return np.sin(k * helper.g(np.require(x)))
     return f
 
 f, X = closure(0.5), np.linspace(0, 1, 99)
@@ -161,7 +161,7 @@ settings, curve = types.SimpleNamespace(k=1), np.sin
 class Solver:
     shift = 0
 def g(x):
-    return settings.k * curve(np.asarray(x)) + Solver.shift
+    return settings.k * curve(np.require(x)) + Solver.shift
 """
 
 

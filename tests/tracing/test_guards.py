@@ -1,22 +1,136 @@
-import dataclasses
+"""A check of the input is proved over the domain, and nothing is proved while it may fail."""
+
+import math
+import sys
 
 import numpy as np
+import pytest
 
 import widenet as wn
 from widenet.problem.target import Target
-from widenet.tracing.formula import Guard, trace
-from widenet.verify.proof import prove
+from widenet.tracing.derivatives import jacobian_of
+from widenet.tracing.formula import trace
+
+LINE = wn.interpolate([0, 1], [0, 1])
+HOLE = 0.31234
 
 
-def test_a_proof_needs_its_guards():
-    domain, net = wn.Domain((0, 1)), wn.interpolate([0, 1], [0, 1])
-    for condition, status in [
-        (lambda x: x >= 0, "proved"),
-        (lambda x: x * x - x > -0.26, "proved"),
-        (lambda x: abs(x - 0.3123) > 1e-9, "undecided"),
-    ]:
-        guard = Guard(trace(Target(condition, domain, True)), "raises")
-        formula = dataclasses.replace(trace(Target(lambda x: x, domain, True)), guards=(guard,))
-        found = prove(net, formula, domain, np.ones(1), np.zeros((1, 1)))
-        print(found)
-        assert found.status == status
+def gap(x):
+    """Negative only where no sample falls."""
+    return np.abs(x - HOLE) - 1e-9
+
+
+def fail():
+    raise ValueError
+
+
+def raises(x, margin):
+    if np.any(margin(x) < 0):
+        raise ValueError(f"bad {x}")
+    return x
+
+
+def asserts(x, margin):
+    assert np.min(margin(x)) >= 0
+    return x
+
+
+def calls_a_helper(x, margin):
+    return x if np.all(margin(x) >= 0) else fail()
+
+
+def exits(x, margin):
+    for v in x:
+        if margin(v) < 0:
+            sys.exit(1)
+    return x
+
+
+def takes_a_root(x, margin):
+    for v in x:
+        math.sqrt(margin(v))
+    return x
+
+
+def falls_back(x, margin):
+    try:
+        takes_a_root(x, margin)
+    except ValueError:
+        return x + 1
+    return x
+
+
+def divides(x, margin):
+    for v in x:
+        1 / max(float(margin(v)), 0.0)
+    return x
+
+
+def checks_finite(x, margin):
+    if not np.all(np.isfinite(np.log(margin(x)))):
+        raise ValueError
+    return x
+
+
+def cannot_be_traced_there(x, margin):
+    return np.sort(x) if (margin(x) < 0).any() else x
+
+
+def gives_nan(x, margin):
+    return np.array([math.nan if margin(v) < 0 else v for v in x])
+
+
+def compares_nan(x, margin):
+    roots = np.sqrt(margin(x))
+    return np.array([v if r < 0.5 or r >= 0.5 else 7.0 for v, r in zip(x, roots, strict=True)])
+
+
+CHECKS = [
+    *(raises, asserts, calls_a_helper, exits, takes_a_root, falls_back, divides, checks_finite),
+    *(cannot_be_traced_there, gives_nan, compares_nan),
+]
+
+
+@pytest.mark.parametrize("f", CHECKS)
+def test_a_check_is_proved_or_blocks_the_proof(f):
+    def status(margin):
+        return wn.certify(LINE, lambda x: f(x, margin), (0, 1), 1e-6, max_boxes=300).status
+
+    assert status(lambda x: x * x - x + 0.26) == "proved"  # One interval does not show this.
+    assert status(gap) == "undecided"
+
+
+@pytest.mark.parametrize("build", [wn.approximate, wn.towers])
+def test_a_constructor_says_which_check_fails_and_where(build):
+    assert build(lambda x: raises(x, np.square), (0, 1), tol=0.1).guarantee == "proved"
+    model = build(lambda x: raises(x, gap), (0, 1), tol=0.1)
+    line = raises.__code__.co_firstlineno + 1
+    assert model.guarantee == "measured"
+    assert "0.3123" in model.note and f"line {line} of {__file__}" in model.note
+
+
+def test_a_check_need_hold_only_in_the_region():
+    def f(x, y):
+        if np.any(x * x + y * y > 1):
+            raise ValueError
+        return x
+
+    net = wn.shallow([[1.0, 0.0]], 0, [1.0], activation="identity")
+    disc = wn.Domain([(-1, 1)] * 2, where=lambda x, y: x * x + y * y <= 1)
+    assert wn.certify(net, f, disc, 1e-6).status == "proved"
+
+
+def test_a_region_has_a_formula_only_where_its_checks_are_proved():
+    half = wn.Domain((0, 1), where=lambda x: raises(x, lambda x: x) < 0.5)
+    assert half.where.formula is not None
+    assert wn.Domain((0, 1), where=lambda x: raises(x, gap) < 0.5).where.formula is None
+    # A formula that was simplified for one box is not taken to another.
+    left = wn.Domain((0, 1), where=lambda x: bool(x < 0.5 or x > 1.5)).where
+    zero = wn.interpolate([0], [0])
+    assert wn.certify(zero, lambda x: x, wn.Domain((0, 2), where=left), 1).status == "refuted"
+
+
+def test_a_formula_has_no_derivative_where_its_guards_fail():
+    formula = trace(Target(lambda x: cannot_be_traced_there(x, gap), wn.Domain((0, 1)), True))
+    slopes = jacobian_of(formula, np.array([[0.1], [HOLE]]), lambda x: x + 1e-12).ravel()
+    np.testing.assert_array_equal(slopes, [1, np.nan])

@@ -150,7 +150,9 @@ LEAKS = [
     lambda x: np.interp(x, [1, 0], [0, 1]),
     lambda x: np.interp(x, [0, 1], [0, 1], period=1),
     lambda x: np.sin(x, where=x > 0),
-    lambda x: np.where(x > 0.5),
+    lambda x: np.where(x > 0.5)[0] + 1,
+    lambda x: len(np.flatnonzero(x > 0.5)),
+    lambda x: np.arange(4.0)[np.where(x > 0.5)],
     lambda x: np.sum(x, dtype=np.float32),
     interpolate.CubicSpline([0, 1, 2], [0, 1, 0]),
 ]  # fmt: skip

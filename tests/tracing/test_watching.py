@@ -119,6 +119,8 @@ REFUSED += [("number of points|path", f) for f in [
     lambda x: x + spike(x) if len(x[:100]) != len(x) else x,
     lambda x: x + spike(x) * (len(x) > 100),
     lambda x: x + spike(x) * (len(x) // 100),
+    lambda x: x + spike(x) * (sum(1 for _ in x) // 100),
+    lambda x: x + spike(x) * (np.ones(len(x)).sum() // 100),
     lambda x: x + spike(x) * (max(map(len, [x])) > 100),
     lambda x: x + spike(x) * max(len(x) - 100, 0),
     lambda x: x + spike(x) * (np.arange(len(x)) > 100),

@@ -145,7 +145,7 @@ def test_a_budget_and_any_thread_count():
 
 def test_an_untraceable_target():
     def f(x):
-        return np.sin(np.asarray(x))
+        return np.sin(np.require(x))
 
     model = wn.approximate(f, (0, 3), 1e-3)
     assert model.guarantee == "measured" and "cannot be traced" in model.note

@@ -124,7 +124,7 @@ def test_where_the_region_is_undefined_it_may_hold():
 
 def test_an_untraceable_region_is_searched_inside_and_proved_whole():
     net, X = fitted(wave, disc)
-    domain = wn.Domain(SQUARE, where=lambda x, y: disc(np.asarray(x, float), y))
+    domain = wn.Domain(SQUARE, where=lambda x, y: disc(np.require(x, float), y))
     assert domain.where.formula is None
 
     def f(x, y):
@@ -189,8 +189,13 @@ def test_a_zero_needs_a_floor():
 def test_an_untraceable_target_is_searched_in_shares():
     net = wn.Network([wn.Dense([[1.0]], 1e-4)])
     domain = wn.Domain((1e-3, 1e3), log=[0])
-    assert wn.certify(net, float, domain, wn.relative(0.09), vectorized=False).status == "refuted"
-    assert wn.certify(net, float, domain, wn.relative(0.11), vectorized=False).status == "undecided"
+    assert (
+        wn.certify(net, np.require, domain, wn.relative(0.09), vectorized=False).status == "refuted"
+    )
+    assert (
+        wn.certify(net, np.require, domain, wn.relative(0.11), vectorized=False).status
+        == "undecided"
+    )
 
 
 def test_fixed_inputs_cost_nothing():

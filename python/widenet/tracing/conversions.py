@@ -1,16 +1,16 @@
 """numpy's ways to make an array, which never ask their arguments how, for symbolic arguments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from . import advice
-from .array_rules import trapezoid
-from .scalars import Number, as_python
-from .symbolic import Selection, Symbolic, as_array, first_symbol, is_symbolic
-
-__all__ = ["RULES", "along_axis", "trapezoid", "vectorized"]
+from .graph import Graph
+from .opaque import as_array, first_symbol, is_symbolic
+from .scalars import as_python
+from .selection import Selection
+from .symbolic import Symbolic
 
 
 def _array(
@@ -85,37 +85,36 @@ def vectorized(original: Any, function: Callable[..., Any], /, *args: Any, **kwa
         graph.refuse("it uses np.vectorize with a signature, or on masked entries")
     shape = np.broadcast_shapes(*map(np.shape, arrays))
     columns = [np.broadcast_to(x, shape).flatten() for x in arrays]
-    results = []
-    for point in zip(
-        *(as_python(x) if is_symbolic(x) else x.tolist() for x in columns), strict=True
-    ):
+
+    def results_at(point: Iterable[Any]) -> tuple[Any, ...]:
         now = given | dict(zip(keys, point, strict=True))
         result = function(*(now[i] for i in range(len(args))), **{x: now[x] for x in kwargs})
-        results.append(result if type(result) is tuple else (result,))
-    outputs = [
-        _typed(symbol, list(column), original.otypes and original.otypes[j]).reshape(shape).copy()
-        for j, column in enumerate(zip(*results, strict=True))
-    ]
+        return result if type(result) is tuple else (result,)
+
+    # To find the types, some versions of numpy first call it on their own scalars.
+    trial = [] if original.otypes else [results_at(x[0] for x in columns)]
+    lists = (as_python(x) if is_symbolic(x) else x.tolist() for x in columns)
+    results = trial + [results_at(point) for point in zip(*lists, strict=True)]
+    outputs = []
+    for j, column in enumerate(zip(*results, strict=True)):
+        dtype = original.otypes[j] if original.otypes else _common_type(graph, column)
+        entries = symbol._gather(column[len(trial) :], is_typed=True)
+        if entries.ndim > 1:
+            graph.refuse("the function in np.vectorize returns arrays")
+        outputs.append(entries.astype(dtype).reshape(shape).copy())
     return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
 
-def _typed(symbol: Symbolic, results: list[Any], dtype: Any) -> Symbolic:
+def _common_type(graph: Graph, results: Iterable[Any]) -> np.dtype[Any]:
     """Without `otypes`, numpy gives every result the type of the first, and may truncate them."""
-    graph, is_typed = symbol._graph, bool(dtype)
-    if any(np.ndim(x) for x in results if type(x) is not Number):
-        graph.refuse("the function in np.vectorize returns arrays")
-    if not is_typed:
-        kinds = {
-            np.result_type(y) for x in results for y in (x._examples() if is_symbolic(x) else [x])
-        }
-        if len(kinds) > 1 or graph.may_hold_integers:
-            graph.refuse(
-                "np.vectorize would give every result the type of the first, which may be an int",
-                f"Pass otypes=[float]. {advice.FLOAT}",
-            )
-        (dtype,) = kinds
-    typed: Symbolic = symbol._gather(results, is_typed=True).astype(dtype)
-    return typed
+    examples = (y for x in results for y in (x._examples() if is_symbolic(x) else [x]))
+    dtype, *others = {np.asarray(x).dtype for x in examples}
+    if others or graph.may_hold_integers:
+        graph.refuse(
+            "np.vectorize gives every result the type of the first, which may not be a float",
+            "Pass otypes=[float]",
+        )
+    return dtype
 
 
 def along_axis(function: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:

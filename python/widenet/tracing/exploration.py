@@ -7,9 +7,9 @@ the formula, so a guard says that no point takes it.
 
 import contextlib
 import functools
+import inspect
 import itertools
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -22,6 +22,7 @@ from .point import PointGraph
 from .rules import NUMPY_RULES
 from .substitutes import Substitutes
 from .symbolic import Symbolic
+from .watching.record import Site
 from .watching.watcher import Codebook, Watcher
 
 
@@ -33,6 +34,8 @@ class PathPolicy:
     paths: int = 256
     # The paths of a function of a batch are also called in pairs, one for each row.
     batch_paths: int = 32
+    # On one path. A loop that runs until it converges forks for ever, at a quadratic cost.
+    forks: int = 40
 
 
 POLICY = PathPolicy()
@@ -102,7 +105,7 @@ class Exploration:
 
     def fork(self, path: Path, condition: Node) -> bool:
         self._first_fork = self._first_fork or self._substitutes.graph.place()  # type: ignore[union-attr]
-        if (depth := len(path.forks)) >= self._most_paths:
+        if (depth := len(path.forks)) >= POLICY.forks:
             raise self._too_many_paths()
         if depth < len(self._script):
             answer = self._script[depth][1]
@@ -113,8 +116,7 @@ class Exploration:
 
     def _too_many_paths(self) -> _Spent:
         return _Spent(
-            f"its branches give over {self._most_paths} paths, and begin{self._first_fork[1:]}. "
-            f"{advice.BRANCHES}"
+            f"it has too many paths to follow, which begin{self._first_fork[1:]}. {advice.BRANCHES}"
         )
 
     def _explore(self) -> dict[Watcher, Path]:
@@ -154,19 +156,21 @@ class Exploration:
                 [path] * (self._sizes[1] if watcher is first else max(self._sizes)), watcher
             )
             _raise_any(watcher.objection() if watcher is first else watcher.objection(first))
-        seen = set().union(*(watcher.path for watcher in paths))
-        for rows in self._mixtures(list(paths.values())):
-            self._repeat(rows, watcher := Watcher(self._target.error_modes, self._codebook))
-            if not watcher.path <= seen:  # Code that only a mixed batch reaches.
-                self._repeat(rows + rows[-1:] * (1 + (len(rows) + 1 == self.point.inputs)), watcher)
-                _raise_any(watcher.objection(first))
+        if len(paths) == 1 or not self._target.vectorized:
+            return
+        seen, every = set().union(*(watcher.path for watcher in paths)), list(paths.values())
+        for a, b in itertools.permutations(every, 2):
+            self._confirm_mixture([a, b], first, seen)
+        self._confirm_mixture(every + every[-2::-1], first, None)
 
-    def _mixtures(self, paths: list[Path]) -> Iterator[list[Path]]:
-        if self._target.vectorized:
-            for a, b in itertools.permutations(paths, 2):
-                yield [a] + [b] * (min(self._sizes) - 1)
-            if len(paths) > 2:
-                yield paths + paths[::-1] + paths[:1] * (2 * len(paths) == self.point.inputs)
+    def _confirm_mixture(self, rows: list[Path], first: Watcher, seen: set[Site] | None) -> None:
+        """Call a batch of different paths, and a longer one unless it takes only `seen` sides."""
+        watcher = Watcher(self._target.error_modes, self._codebook)
+        for batch in rows, 2 * rows:
+            self._repeat(batch + batch[-1:] * (len(batch) == self.point.inputs), watcher)
+            if seen is not None and watcher.path <= seen and batch is rows:
+                return
+        _raise_any(watcher.objection(first))
 
     def _repeat(self, paths: list[Path], watcher: Watcher) -> None:
         is_mixed = any(path is not paths[0] for path in paths)
@@ -223,7 +227,7 @@ class Exploration:
 
     def _results(self, points: Symbolic, watcher: Watcher) -> Array:
         graph, substitutes = points._graph, self._substitutes
-        graph.written_array, graph.entry = watcher.subscripted, sys._getframe()
+        graph.written_array, graph.entry = watcher.subscripted, inspect.currentframe()
         substitutes.locate = watcher.locate
         substitutes.begin(graph)
         failure = None
@@ -245,7 +249,7 @@ class Exploration:
             graph.entry = None
         if is_promoted:
             raise _Promoted
-        if watcher.failure:
+        if watcher.failure and not graph.failure:
             raise _Spent(watcher.failure)
         _raise_any(graph.failure or failure)
         self.shared.floor_place = self.shared.floor_place or graph.floor_place

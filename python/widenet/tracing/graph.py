@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import math
-import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -88,7 +88,7 @@ class Graph:
 
     def _stack(self) -> Stack:
         """Return the frames within the call of f."""
-        frames = traceback.walk_stack(sys._getframe())
+        frames = traceback.walk_stack(inspect.currentframe())
         return list(itertools.takewhile(lambda entry: entry[0] is not self.entry, frames))
 
     def place(self) -> str:

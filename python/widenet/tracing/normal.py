@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .symbolic import as_array, first_symbol, is_symbolic
+from .opaque import as_array, first_symbol, is_symbolic
 
 _METHODS = "cdf", "sf", "pdf", "logpdf"
 

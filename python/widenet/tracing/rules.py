@@ -9,6 +9,9 @@ from collections.abc import Callable
 
 from .graph import Node
 
+# Enclosures of a recurrence widen at each step, and are of no use beyond this.
+_HIGHEST_DEGREE = 30
+
 
 def _primitive(name: str) -> Callable[..., Node]:
     return lambda x, *others: x.apply(name, *others)
@@ -135,6 +138,20 @@ def _rint(x: Node) -> Node:
     return choose(_equal(above, x + 0.5), 2 * _floor(above / 2), above)  # Ties go to even.
 
 
+def _orthogonal(recurrence: Callable[[int, Node, Node, Node], Node]) -> Callable[..., Node]:
+    """Return the polynomials that begin with 1 and x, given the next from two before it."""
+
+    def polynomial(degree: Node, x: Node) -> Node:
+        if degree.constant not in range(_HIGHEST_DEGREE + 1):
+            x.graph.refuse("a polynomial's degree is not a small constant integer")
+        before, last = 0 * x + 1, x
+        for k in range(1, int(degree.constant or 0)):
+            before, last = last, recurrence(k, x, last, before)
+        return last if degree.constant else before
+
+    return polynomial
+
+
 NUMPY_RULES: dict[str, Callable[..., Node]] = {
     "add": lambda x, y: x + y,
     "subtract": lambda x, y: x - y,
@@ -210,6 +227,10 @@ BOOLEAN_RULES: dict[str, Callable[..., Node]] = {
 }
 
 SCIPY_RULES: dict[str, Callable[..., Node]] = {
+    "eval_chebyt": _orthogonal(lambda k, x, p, q: 2 * x * p - q),
+    "eval_legendre": _orthogonal(lambda k, x, p, q: ((2 * k + 1) * x * p - k * q) / (k + 1)),
+    "eval_hermitenorm": _orthogonal(lambda k, x, p, q: x * p - k * q),
+    "cbrt": _cbrt,
     "erf": _erf,
     "erfc": lambda x: 1 - _erf(x),
     "ndtr": lambda x: (1 + _erf(x / _sqrt(x.graph.lift(2)))) / 2,

@@ -6,18 +6,19 @@ They differ from numpy's: True + True is 2, and where numpy gives NaN or infinit
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import math
 import operator
-import sys
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from . import advice
+from .opaque import is_symbolic, refusing
 from .rules import NUMPY_RULES, SCIPY_RULES
-from .symbolic import Scalar, Symbolic, is_symbolic, refusing
+from .symbolic import Scalar, Symbolic
 
 _PYTHON = bool, int, float
 _MAY_RAISE = "truediv", "floordiv", "mod", "pow"
@@ -49,10 +50,19 @@ class Number(Scalar):
         raise AttributeError(name)
 
     def __getattribute__(self, name: str) -> Any:
-        # Code tells Python's numbers from numpy's by these, as in `hasattr(x, "shape")`.
-        if name[0] != "_" and sys._getframe(1).f_globals.get("__package__") != __package__:
-            return self.__getattr__(name)
-        return super().__getattribute__(name)
+        # Tracing uses this as an array, but f must find no `shape`, nor a class that may be wrong.
+        is_revealing = len(self._kinds) > 1 if name == "__class__" else name[0] != "_"
+        reader = is_revealing and (frame := inspect.currentframe()) and frame.f_back
+        if not reader or reader.f_globals.get("__package__") == __package__:
+            return super().__getattribute__(name)
+        if name == "__class__" and not self._graph.call.is_over:
+            self._refuse_type()
+        return self.__getattr__(name)
+
+    def _refuse_type(self) -> NoReturn:
+        self._graph.refuse(
+            "it tests the type of what min or max gives", "Apply float() to it first"
+        )
 
 
 def _examples(value: Any) -> list[Any]:
@@ -93,7 +103,7 @@ for _name in "lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert":
     setattr(Number, f"__{_name}__", _operator(_name))
 
 
-def as_float(x: Symbolic) -> Number:
+def as_float(x: Any) -> Number:
     return Number(x, [float])
 
 
@@ -101,7 +111,7 @@ def as_int(x: Symbolic, rounding: np.ufunc = np.trunc) -> Number:
     return Number(rounding(x) if x.dtype.kind == "f" else x, [int])
 
 
-def as_python(x: Symbolic) -> Any:
+def as_python(x: Any) -> Any:
     """Return what `tolist` does."""
     if x.ndim:
         return [as_python(row) for row in x]
@@ -146,6 +156,11 @@ def _log(x: Any, *base: Any) -> Any:
     return functools.reduce(operator.truediv, map(NUMPY_RULES["log"], (x, *base)))
 
 
+def _fsum(terms: Iterable[Any]) -> Any:
+    items = list(terms)
+    return as_float(sum(items, 0.0)) if any(map(is_symbolic, items)) else math.fsum(items)
+
+
 # These raise for some finite arguments.
 _PARTIAL = (
     "sqrt exp exp2 expm1 log log2 log10 log1p pow fmod asin acos sinh cosh acosh atanh".split()  # noqa: SIM905
@@ -163,13 +178,6 @@ MATH_RULES: dict[str, Callable[..., Any]] = {
     **{name: _of_floats(name, rule) for name, rule in _FLOAT_RULES.items()},
     **{name: _of_floats(name, NUMPY_RULES[name], bool) for name in ("isfinite", "isnan", "isinf")},
     **{x.__name__: functools.partial(as_int, rounding=x) for x in (np.floor, np.ceil, np.trunc)},
+    "fsum": _fsum,
     "dist": lambda p, q: MATH_RULES["hypot"](*(a - b for a, b in zip(p, q, strict=True))),
 }
-
-
-def fsum(terms: Iterable[Any]) -> Any:
-    items = list(terms)
-    return as_float(sum(items, 0.0)) if any(map(is_symbolic, items)) else math.fsum(items)
-
-
-MATH_RULES["fsum"] = fsum

@@ -15,10 +15,12 @@ from typing import Any
 import numpy as np
 
 from . import conversions, normal, scalars
+from .array_rules import trapezoid
 from .graph import Graph
+from .opaque import as_array, first_symbol, is_symbolic, refusing
 from .places import is_library, package_of
 from .rewriting import Rewritten, can_rewrite, rewrite
-from .symbolic import JOINS, Symbolic, as_array, first_symbol, has_rule, is_symbolic, refusing
+from .symbolic import JOINS, Symbolic, has_rule
 
 # Each of these gives an array that shares its memory with no other.
 _ALLOCATORS = (
@@ -35,21 +37,19 @@ _ARRAY_METHODS = {"copy": np.ndarray.copy, "dot": np.dot}
 
 def _isinstance(x: Any, kinds: Any) -> bool:
     if type(x) is scalars.Number and len({isinstance(y, kinds) for y in x._examples()}) > 1:
-        x._graph.refuse("it tests the type of what min or max gives", "Apply float() to it first")
+        x._refuse_type()
     return isinstance(x, kinds)
 
 
-_RULES: dict[int, Callable[..., Any]] = {
-    id(function): rule
-    for function, rule in {
-        **{getattr(math, name): rule for name, rule in scalars.MATH_RULES.items()},
-        **conversions.RULES,
-        **{builtin: functools.partial(scalars.extreme, builtin) for builtin in (min, max)},
-        float: scalars.as_float,
-        int: scalars.as_int,
-        np.dot: lambda *args: np.dot(*map(as_array, args)),
-    }.items()
+_BY_FUNCTION: dict[Any, Callable[..., Any]] = {
+    **{getattr(math, name): rule for name, rule in scalars.MATH_RULES.items()},
+    **conversions.RULES,
+    **{builtin: functools.partial(scalars.extreme, builtin) for builtin in (min, max)},
+    float: scalars.as_float,
+    int: scalars.as_int,
 }
+# Hashing a callee could run the user's code.
+_RULES = {id(function): rule for function, rule in _BY_FUNCTION.items()}
 
 
 def forward(choose: Callable[..., Callable[..., Any]], /, *args: Any, **kwargs: Any) -> Any:
@@ -121,14 +121,14 @@ class Substitutes:
         if rule := _RULES.get(id(callee)) or normal.rule_for(callee):
             return rule
         if callee is getattr(sys.modules.get("scipy.integrate"), "trapezoid", _RULES):
-            return conversions.trapezoid
+            return functools.partial(_with_arrays, trapezoid)
         if kind is np.vectorize:
             return functools.partial(conversions.vectorized, callee, self @ callee.pyfunc)
         if callee is np.apply_along_axis:
             return lambda f, *args, **options: conversions.along_axis(self @ f, *args, **options)
         if kind is np.ufunc or (kind is type(np.sum) and has_rule(callee)):
             return functools.partial(_with_arrays, callee)
-        if kind is type and getattr(callee.__new__, "__self__", None) is object:
+        if _inherited(kind, "__call__") is type.__call__ and callee.__new__ is object.__new__:
             start = callee.__init__
             if type(start) is types.FunctionType and (copy := self._copy_of(start)) is not start:
                 return functools.partial(_construct, callee, copy)
@@ -145,11 +145,13 @@ class Substitutes:
             args[:1] = [self @ x for x in args[:1]]
         symbol = first_symbol([args, list(kwargs.values())])
         is_lazy = args and type(args[0]) in (types.GeneratorType, map)
-        if rule and is_lazy and any(callee is x for x in _CONSUMERS):
-            return rule if type(args[0]) is not map or callee not in (min, max) else callee
+        # With its rule, the watcher would lose sight of the lengths in `max(map(len, arrays))`.
+        hides_lengths = is_lazy and type(args[0]) is map and (callee is min or callee is max)
+        if rule and is_lazy and not hides_lengths and any(callee is x for x in _CONSUMERS):
+            return rule
         if rule and symbol is not None:
             # The rule may call f's own code, whose exceptions are f's to raise and catch.
-            calls_back = type(callee) in (type, np.vectorize) and id(callee) not in _RULES
+            calls_back = issubclass(type(callee), type | np.vectorize) and id(callee) not in _RULES
             guarded = refusing(lambda _, /, *args, **kwargs: rule(*args, **kwargs))
             return rule if calls_back else functools.partial(guarded, symbol)
         if symbol is None and any(callee is x for x in _ALLOCATORS):
@@ -225,5 +227,6 @@ def _with_arrays(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _construct(kind: type, start: Callable[..., None], /, *args: Any, **kwargs: Any) -> Any:
-    start(made := object.__new__(kind), *args, **kwargs)
+    made: Any = object.__new__(kind)
+    start(made, *args, **kwargs)
     return made

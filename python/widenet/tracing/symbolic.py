@@ -11,15 +11,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..core.arguments import FLOAT64, Array
 from ..core.network import Network, result_shape
 from . import advice
 from .array_rules import ARRAY_RULES
-from .graph import Graph, Node, Untraceable
+from .graph import Graph, Node
+from .opaque import Opaque, first_symbol, is_symbolic, refusing, stand_ins
 from .places import is_torch
 from .rules import BOOLEAN_RULES, NUMPY_RULES, SCIPY_RULES, choose
+from .selection import Positions, Selection
 
 # numpy does these itself on arrays of nodes. The first argument holds the arrays.
 JOINS = {np.stack, np.concatenate, np.column_stack, np.hstack, np.vstack, np.dstack}
@@ -38,105 +39,7 @@ _METHODS = {
 }  # fmt: skip
 
 
-def refusing(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Make any failure count, since with numbers in place of nodes it might not have failed."""
-
-    @functools.wraps(method)
-    def guarded(self: _Opaque, *args: Any, **kwargs: Any) -> Any:
-        if self._graph.call.is_over:
-            return _as_numbers_do(self, method.__name__, *args, **kwargs)
-        if not self._graph.is_recording_here():
-            self._graph.refuse(
-                "it computes in another thread, where its branches are not seen", advice.THREAD
-            )
-        try:
-            return method(self, *args, **kwargs)
-        except Untraceable:
-            raise
-        except Exception as error:
-            self._graph.refuse(f"a numpy operation fails on them ({error})")
-
-    return guarded
-
-
-def _as_numbers_do(kept: _Opaque, name: str, *args: Any, **kwargs: Any) -> Any:
-    """Once tracing is over, a value that f has kept, as in a log of its points, is numbers."""
-    numbers, args = kept._numbers(), _with_numbers(args)
-    kwargs = {key: _with_numbers(value) for key, value in kwargs.items()}
-    if name == "__array_function__":
-        return args[0](*args[2], **args[3])
-    if name == "__array_ufunc__":
-        return getattr(args[0], args[1])(*args[2:], **kwargs)
-    if name == "__array__":
-        return np.asarray(numbers, *args)
-    return getattr(numbers, name)(*args, **kwargs)
-
-
-def _with_numbers(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_with_numbers, value))
-    return value._numbers() if is_symbolic(value) and value._graph.call.is_over else value
-
-
-def _revealing(name: str, what: str, rewrite: str) -> Callable[..., Any]:
-    def reveal(self: _Opaque, *args: Any, **kwargs: Any) -> Any:
-        if self._graph.call.is_over:
-            return _as_numbers_do(self, name, *args, **kwargs)
-        self._graph.refuse_numbers(f"it needs their numbers, {what}", rewrite)
-
-    return reveal
-
-
-class _Opaque(NDArrayOperatorsMixin):
-    """What passes for a numpy array, and refuses whatever would show that it is not one."""
-
-    _graph: Graph
-    _dtype: np.dtype[Any]
-
-    dtype = property(lambda self: self._dtype)
-    # `isinstance` reads this, so a function takes the branch that it takes with numbers.
-    __class__ = property(lambda self: np.ndarray)
-
-    def __pow__(self, exponent: Any) -> Any:
-        # The operator has shortcuts that np.power lacks: it squares truth values in int8.
-        if self._dtype == np.bool_ and not isinstance(exponent, _Opaque):
-            dtype = (np.ones(1, bool) ** exponent).dtype
-            if dtype not in (FLOAT64, np.int64):
-                self._graph.refuse(f"it computes in {dtype}")
-        return super().__pow__(exponent)
-
-    def __getattr__(self, name: str) -> Any:
-        if not name.startswith("__") and (hasattr(np.ndarray, name) or hasattr(float, name)):
-            if self._graph.call.is_over:
-                return getattr(self._numbers(), name)
-            self._graph.refuse(f"there is no rule for .{name}", advice.in_place_of(name))
-        raise AttributeError(name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if not name.startswith("_"):
-            self._graph.refuse(f"it assigns to .{name}")
-        object.__setattr__(self, name, value)
-
-    def _numbers(self) -> Any:
-        """Return what this would be if every point were the example."""
-        raise NotImplementedError
-
-    def _examples(self) -> list[Any]:
-        """Return a number of each type that this may have."""
-        return [np.ones(1, self._dtype)]
-
-
-for _names, _what, _rewrite in [
-    ("array float complex dlpack buffer trunc floor ceil", "for compiled code", advice.COMPILED),
-    ("int index contains round", "as an index or a count", advice.INDEX),
-    ("hash", "as a key", advice.HASH),
-    ("str format reduce_ex", "as text or bytes", advice.TEXT),
-]:
-    for _name in map("__{}__".format, _names.split()):
-        setattr(_Opaque, _name, _revealing(_name, _what, _rewrite))
-
-
-class Symbolic(_Opaque):
+class Symbolic(Opaque):
     """`nodes` is an array of objects. Views share them, as views of numbers do.
 
     Where numpy's choice between a view and a copy depends on the layout in memory, which is not
@@ -182,9 +85,9 @@ class Symbolic(_Opaque):
 
     def _gather(self, value: Any, is_typed: bool = False) -> Symbolic:
         """Return a new array of numbers and symbols, or of lists of them, as `np.array` does."""
-        dtype = np.result_type(*_stand_ins([value]))
+        dtype = np.result_type(*stand_ins([value]))
         if not is_typed:
-            self._note_type(dtype, np.result_type(*_stand_ins([value], -1)))
+            self._note_type(dtype, np.result_type(*stand_ins([value], -1)))
         return Symbolic(self._graph, self._lift(value).copy(), dtype)
 
     def _note_type(self, traced: np.dtype[Any], other: np.dtype[Any]) -> None:
@@ -231,6 +134,7 @@ class Symbolic(_Opaque):
     def _masked(self, index: Any) -> tuple[Symbolic, Symbolic] | None:
         """For an index like `[mask]` or `[mask, 0]`, return the view that it masks and the mask."""
         mask, *rest = index if isinstance(index, tuple) and index else (index,)
+        mask = mask._mask if type(mask) is Positions else mask
         if not isinstance(mask, Symbolic):
             return None
         is_mask = mask.dtype == np.bool_ and mask.ndim and all(type(i) is int for i in rest)
@@ -258,7 +162,7 @@ class Symbolic(_Opaque):
             )
         if self._graph.may_hold_integers:
             self._graph.refuse("it writes to an array that may hold integers", advice.FLOAT)
-        if np.result_type(self.dtype, *_stand_ins(value)) != self.dtype:
+        if np.result_type(self.dtype, *stand_ins(value)) != self.dtype:
             self._graph.refuse(f"it narrows them to {self.dtype}", advice.FLOAT)
         nodes = self._lift(value)
         self._nodes[index] = nodes if nodes.ndim else nodes.item()
@@ -276,12 +180,12 @@ class Symbolic(_Opaque):
         if ufunc is np.matmul:
             result = self._product(ufunc, inputs)
         else:
-            stand_ins = [_stand_ins(value)[0] for value in inputs]
-            rule = self._rule(ufunc, all(np.result_type(x) == np.bool_ for x in stand_ins))
+            examples = [stand_ins(value)[0] for value in inputs]
+            rule = self._rule(ufunc, all(np.result_type(x) == np.bool_ for x in examples))
             with np.errstate(all="ignore"):
-                dtype = np.result_type(ufunc(*stand_ins))
+                dtype = np.result_type(ufunc(*examples))
                 if any(len(x._examples()) > 1 for x in inputs if is_symbolic(x)):
-                    others = (_stand_ins(value, -1)[0] for value in inputs)
+                    others = (stand_ins(value, -1)[0] for value in inputs)
                     self._note_type(dtype, np.result_type(ufunc(*others)))
             if name == "reciprocal" and dtype != FLOAT64:
                 self._graph.refuse("it divides integers")
@@ -312,7 +216,7 @@ class Symbolic(_Opaque):
 
     def _product(self, function: Any, arguments: tuple[Any, ...]) -> Symbolic:
         arrays = [value for value in arguments if not isinstance(value, str)]
-        dtype = np.result_type(*_stand_ins(arrays))
+        dtype = np.result_type(*stand_ins(arrays))
         if dtype != FLOAT64:
             self._graph.refuse(f"it uses {function.__name__} in {dtype}")
         lifted = (value if isinstance(value, str) else self._lift(value) for value in arguments)
@@ -331,15 +235,18 @@ class Symbolic(_Opaque):
                 self._note_type(value.dtype, np.result_type(value._examples()[-1]))
         if function in _COMPOSITES:
             return _COMPOSITES[function](*args, **kwargs)
+        if function in (np.where, np.nonzero, np.flatnonzero) and len(args) == self.ndim == 1:
+            positions = Positions(self.astype(bool))
+            return positions if function is np.flatnonzero else (positions,)
         if function is np.where and len(args) == 3:
             condition, a, b = args
             nodes = np.frompyfunc(choose, 3, 1)(*map(self._lift, (_truth(condition), a, b)))
-            return self._like(np.asarray(nodes), np.result_type(*_stand_ins([a, b])))
+            return self._like(np.asarray(nodes), np.result_type(*stand_ins([a, b])))
         if function in _PRODUCTS and not kwargs and (function is np.einsum or len(args) == 2):
             return self._product(function, args)
         if {"out", "dtype", "where", "initial", "order"} & kwargs.keys() or len(args) > 3:
             self._graph.refuse(f"it uses {function.__name__} with options")
-        dtype = np.result_type(*_stand_ins(args[0]))
+        dtype = np.result_type(*stand_ins(args[0]))
         if function in _TOTALS and len(args) <= 2:
             result = function(self._lift(args[0]), *args[1:], **kwargs)
             return self._as_nodes(result, np.result_type(dtype, np.int64))
@@ -394,9 +301,8 @@ class Symbolic(_Opaque):
     @refusing
     def astype(self, dtype: Any, *, copy: bool = True) -> Symbolic:
         if np.dtype(dtype) == np.bool_ != self.dtype:
-            return self._like(np.asarray(self._lift(self != 0)), np.dtype(bool))[
-                () if isinstance(self, Scalar) else ...
-            ]  # type: ignore[no-any-return]
+            truths = self._lift(_truth(self))
+            return self._like(truths.item() if isinstance(self, Scalar) else truths, np.dtype(bool))
         if np.dtype(dtype) not in (FLOAT64, self.dtype, np.result_type(self.dtype, np.int64)):
             self._graph.refuse(f"it converts them to {np.dtype(dtype)}", advice.FLOAT)
         if not copy and self.dtype == dtype and not isinstance(self, Scalar):
@@ -447,117 +353,25 @@ class Scalar(Symbolic):
         return super()._numbers()[()]
 
 
-class Selection(_Opaque):
-    """The entries of an array that a mask picks. Their number is unknown, so all are carried."""
-
-    def __init__(self, whole: Symbolic, mask: Symbolic) -> None:
-        self._graph, self._dtype, self._whole, self._mask = whole._graph, whole.dtype, whole, mask
-
-    def _spread(self, value: Any) -> Any:
-        """Return what meets the whole array as `value` meets these entries."""
-        if isinstance(value, Selection) and np.array_equal(value._mask._nodes, self._mask._nodes):
-            return value._whole
-        if value is not None and (isinstance(value, Selection) or np.ndim(value)):
-            self._graph.refuse(
-                "it mixes masked entries with an array, or with another mask's", advice.MASK
-            )
-        return value
-
-    @refusing
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        (out,) = options.pop("out", [None])
-        if (
-            method != "__call__"
-            or ufunc.signature
-            or options
-            or not isinstance(out, Selection | None)
-        ):
-            self._graph.refuse(
-                f"it uses {ufunc.__name__} across masked entries, or with options", advice.MASK
-            )
-        result = ufunc(*map(self._spread, inputs))
-        if out is None:
-            return Selection(result, self._mask)
-        self._spread(out)[...] = result
-        return out
-
-    @refusing
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if (
-            function not in (np.where, np.clip, np.sinc, np.zeros_like, np.ones_like, np.full_like)
-            or kwargs
-        ):
-            self._graph.refuse(
-                f"there is no rule for {function.__name__} of masked entries", advice.MASK
-            )
-        return Selection(function(*map(self._spread, args)), self._mask)
-
-    @refusing
-    def astype(self, dtype: Any, *, copy: bool = True) -> Selection:
-        is_same = not copy and self.dtype == dtype
-        return self if is_same else Selection(self._whole.astype(dtype), self._mask)
-
-    def _numbers(self) -> Any:
-        return self._whole._numbers()[self._mask._numbers()]
-
-
-for _name in "__len__", "__iter__", "__getitem__", "__setitem__", "__bool__":
-    setattr(Selection, _name, _revealing(_name, "to count a mask's entries", advice.MASK))
-
-
-def is_symbolic(value: Any) -> bool:
-    return issubclass(type(value), _Opaque)
-
-
-def first_symbol(value: Any) -> Any:
-    """Return a symbolic value that this is, or holds in lists and tuples, or else None."""
-    if type(value) not in (list, tuple):
-        return value if is_symbolic(value) and not value._graph.call.is_over else None
-    for item in value:
-        if type(item) not in (float, int) and (symbol := first_symbol(item)) is not None:
-            return symbol
-    return None
-
-
-def as_array(value: Any) -> Any:
-    """Return a list that holds symbols as an array, and anything else as it is."""
-    symbol = first_symbol(value) if type(value) in (list, tuple) else None
-    return value if symbol is None else symbol._gather(value)
-
-
 def has_rule(function: Any) -> bool:
     return function is np.where or any(
         function in group for group in (_MOVES, _TOTALS, _PRODUCTS, _COMPOSITES)
     )
 
 
-def _stand_ins(value: Any, kind: int = 0) -> list[Any]:
-    """Return a number for each array in `value`, from which numpy would pick the same dtype.
-
-    Of a number that may be a float or an int, `kind` picks the float, or with -1 the int.
-    """
-    if isinstance(value, list | tuple):
-        examples = (np.asarray(x) for item in value for x in _stand_ins(item, kind))
-        return [np.ones(1, np.result_type(*{x.dtype for x in examples}))]
-    if is_symbolic(value):
-        return [value._examples()[kind]]
-    return [np.ones(1, value.dtype) if hasattr(value, "dtype") else type(value)(1)]
-
-
 def _truth(condition: Any) -> Any:
-    is_boolean = np.result_type(*_stand_ins(condition)) == np.bool_
+    is_boolean = np.result_type(*stand_ins(condition)) == np.bool_
     return condition if is_boolean else np.not_equal(condition, 0)
 
 
-def _filled(x: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Symbolic:
+def _filled(x: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
     symbol, shape = first_symbol([x, fill_value]), np.shape(x) if shape is None else shape
-    kind = np.result_type(*_stand_ins(x)) if dtype is None else np.dtype(dtype)
+    kind = np.result_type(*stand_ins(x)) if dtype is None else np.dtype(dtype)
     if symbol._graph.may_hold_integers and dtype is None:
         symbol._graph.refuse("it fills an array that may hold integers", advice.FLOAT)
     if not is_symbolic(fill_value):
         return Symbolic.constant(symbol._graph, np.full(shape, fill_value, kind))
-    filled: Symbolic = np.broadcast_to(symbol._gather(fill_value, True), shape).astype(kind)
-    return filled
+    return np.broadcast_to(symbol._gather(fill_value, True), shape).astype(kind)
 
 
 def _empty(x: Symbolic, dtype: Any = None, *, shape: Any = None) -> Symbolic:
@@ -571,4 +385,7 @@ _COMPOSITES: dict[Any, Callable[..., Any]] = {
     np.zeros_like: lambda x, *args, **options: _filled(x, 0, *args, **options),
     np.ones_like: lambda x, *args, **options: _filled(x, 1, *args, **options),
     np.empty_like: _empty,
+    np.result_type: lambda *args: np.result_type(
+        *(stand_ins(x)[0] if is_symbolic(x) else x for x in args)
+    ),
 }

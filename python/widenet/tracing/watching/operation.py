@@ -13,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from ..symbolic import is_symbolic
+from ..opaque import is_symbolic
+from ..scalars import Number
+from ..symbolic import Scalar
 from .bytecode import Listing
 from .choices import Effects
 from .record import Record
@@ -32,6 +34,7 @@ from .taint import (
 
 # Functions whose numbers only set the size of the result.
 _SHAPERS = {"zeros", "ones", "empty", "full", "reshape", "broadcast_to", "tile", "repeat"}
+_TOTALS = {"sum", "fsum", "prod", "count", "count_nonzero"}
 # Functions that answer alike for every size and content.
 _CLASSIFIERS = {"isinstance", "callable", "hasattr", "isscalar", "ndim", "iterable"}
 # Functions that tell a symbolic array from a real one without asking it.
@@ -171,6 +174,8 @@ class Operation:
         if is_symbolic(self.answer):
             return self.result([a, b])
         symbol = self.listing.instructions[self.index].argval
+        if self.listing.instructions[self.index].opname == "IS_OP" and _may_be_one_number(a, b):
+            return _BY_TYPE
         value = gathered([a, b, *self.returns])
         if _is_settled(a, symbol, b) or _is_settled(b, _MIRRORED.get(symbol, symbol), a):
             value = CLEAN
@@ -216,7 +221,12 @@ class Operation:
             return _BY_TYPE
         if issubclass(type(callee.owner), CONTAINERS) and given.taint is Taint.DERIVED:
             self._record.store(callee.owner, None, given)
-        return self.result(operands)
+        value = self.result(operands)
+        # The total of a sized array grows with it, as in `sum(1 for _ in x) // 100`.
+        is_total = name in _TOTALS and not Value(self.answer).is_array
+        if is_total and (worst := gathered(operands)).taint is Taint.SIZED:
+            return Value(value.known, Taint.DERIVED, worst.cause)
+        return value
 
     def _caps_rows(self, function: Any, arguments: list[Value]) -> bool:
         """Return whether this cuts the rows short, as `zip(x, range(5000))` does past 5000."""
@@ -244,7 +254,8 @@ class Operation:
             if first.taint is Taint.DERIVED:
                 return gathered([first])
             if first.known is UNKNOWN or is_symbolic(first.known):
-                return _BY_TYPE._replace(name=function.__name__)
+                may_be_number = first.known is UNKNOWN or first.is_a(Number)
+                return _BY_TYPE._replace(name=function.__name__, owner=may_be_number)
             return gathered([first], type(first.known)) if function is type else None
         if (function is tuple or function is list) and type(first.known) is tuple:
             return gathered([first], first.known)
@@ -282,8 +293,19 @@ class Operation:
 
 def _tells_apart(symbolic: Any, name: str) -> bool:
     """Return whether only one kind of array has an attribute. Public ones refuse by themselves."""
-    real = np.empty(0) if isinstance(symbolic, np.ndarray) else np.float64(0)
-    return name.startswith("_") and hasattr(real, name) != hasattr(symbolic, name)
+    if type(symbolic) is Number:
+        reals = symbolic._examples()
+    else:
+        reals = [np.empty(0) if isinstance(symbolic, np.ndarray) else np.float64(0)]
+    return name.startswith("_") and any(hasattr(x, name) != hasattr(symbolic, name) for x in reals)
+
+
+def _may_be_one_number(a: Value, b: Value) -> bool:
+    """Return whether `a is b` may hold of numbers and not of symbols, as `(x > 0) is True` does."""
+    numbers = Scalar, int, float, np.generic
+    return (a.is_a(Scalar) or b.is_a(Scalar)) and all(
+        x.known is UNKNOWN or x.is_a(numbers) for x in (a, b)
+    )
 
 
 def _as_key(index: Value) -> Hashable:
@@ -319,6 +341,7 @@ def _is_settled(a: Value, symbol: Any, b: Value) -> bool:
         return all(
             issubclass(type(kind), type)
             and not issubclass(kind, (np.ndarray, np.generic))
+            and not (a.owner and kind in (bool, int, float))  # As `float(x)` is.
             and not kind.__module__.startswith("widenet.")
             for kind in kinds
         )

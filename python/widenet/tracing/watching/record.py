@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..symbolic import is_symbolic
+from ..opaque import is_symbolic
 from .bytecode import Listing
 from .choices import Choices
 from .taint import CLEAN, UNKNOWN, Cause, Taint, Value, fingerprint, gathered, iterator_in

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..symbolic import is_symbolic
+from ..opaque import is_symbolic
 
 UNKNOWN: Any = object()
 # A container or array with more entries is told apart by its size alone, to keep watching quick.

@@ -12,18 +12,18 @@ import numpy as np
 
 from .. import advice, normal
 from ..decisions import Demand
-from ..graph import Graph, Untraceable
+from ..graph import Graph, Step, Untraceable
+from ..opaque import is_symbolic
 from ..places import is_library, package_of
-from ..rules import choose
 from ..substitutes import Getters, Substitutes, forward
-from ..symbolic import Symbolic, is_symbolic
+from ..symbolic import Symbolic
 from .bytecode import Clause, Listing
 from .record import Record, Site
 from .shadow import ShadowFrame
 from .taint import CLEAN, UNKNOWN, gathered
 
-# Nearly all calls are within these, so they are dismissed first.
-_OWN_MODULES = {kind.__module__ for kind in (Symbolic, Graph, choose)} | {"namedtuple_Step"}
+# Nearly all calls are within this, so they are dismissed first.
+_OWN_PACKAGE = Graph.__module__.rpartition(".")[0]
 # Nor is any code followed that these call, such as a notebook's output stream or a module's body.
 _ASIDES = {"logging", "warnings", "_py_warnings", "importlib", "_frozen_importlib", "tqdm"}
 # Following this many in one call takes several seconds.
@@ -31,6 +31,7 @@ _MOST_INSTRUCTIONS, _MOST_IN_ALL_CALLS = 1_000_000, 3_000_000
 _NUMERIC_ERRORS = (FloatingPointError, RuntimeWarning)
 _ROWS, _RECORDS_WARNINGS = Symbolic.__iter__.__code__, warnings.catch_warnings.__enter__.__code__
 _CHOOSERS = [x.__code__ for x in (Substitutes.__matmul__, Substitutes.choose, Getters.__matmul__)]
+_FORWARD, _NEW_STEP = forward.__code__, Step.__new__.__code__
 _SUBSCRIPTS = "BINARY_SUBSCR", "STORE_SUBSCR", "STORE_SLICE"
 
 Hook = Callable[[FrameType, str, Any], Any]
@@ -162,14 +163,19 @@ class Watcher:
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Hook | None:
         """Choose the hook, if any, that follows a frame which starts or resumes."""
-        module, code = frame.f_globals.get("__name__"), frame.f_code
-        if self._aside:
+        caller, back, code = (
+            self._running[-1] if self._running else None,
+            frame.f_back,
+            frame.f_code,
+        )
+        if self._aside or code is _FORWARD:
             return None
-        caller, back = self._running[-1] if self._running else None, frame.f_back
-        if back is not None and back.f_code is forward.__code__:
+        if back is not None and back.f_code is _FORWARD:
             back = back.f_back
         is_direct = caller is not None and back is caller.frame
-        if (not is_direct and module in _OWN_MODULES) or code is forward.__code__:
+        if not is_direct and (
+            code is _NEW_STEP or frame.f_globals.get("__package__") == _OWN_PACKAGE
+        ):
             return None
         frame.f_trace_lines = False
         package = package_of(frame.f_globals)
