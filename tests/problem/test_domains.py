@@ -21,7 +21,7 @@ def disc(x, y):
 
 
 def opaque_disc(x, y):
-    return math.hypot(x, y) <= 1
+    return math.hypot(*np.require([x, y])) <= 1
 
 
 def saved(model, **options):

@@ -102,8 +102,8 @@ def test_a_check_is_proved_or_blocks_the_proof(f):
 
 @pytest.mark.parametrize("build", [wn.approximate, wn.towers])
 def test_a_constructor_says_which_check_fails_and_where(build):
-    assert build(lambda x: raises(x, np.square), (0, 1), tol=0.1).guarantee == "proved"
-    model = build(lambda x: raises(x, gap), (0, 1), tol=0.1)
+    assert build(lambda x: raises(x, np.square), (0, 1), tol=0.1, prove=None).guarantee == "proved"
+    model = build(lambda x: raises(x, gap), (0, 1), tol=0.1, prove=None)
     line = raises.__code__.co_firstlineno + 1
     assert model.guarantee == "measured"
     assert "0.3123" in model.note and f"line {line} of {__file__}" in model.note
