@@ -13,6 +13,8 @@ ByInputs: TypeAlias = tuple[tuple[float, float], ...]
 SEARCH: ByInputs = (1, 1.02), (3, 1.05), (6, 1.15), (math.inf, 1.3)
 # A search of a grid, whose worst places are known. `bench/run claims`.
 GRID: ByInputs = (3, 1.02), (6, 1.05), (math.inf, 1.15)
+# A search by sweeps alone, of a target with many inputs and no structure. `bench/run many_inputs`.
+NO_STRUCTURE = 2.0
 # A further factor if f fails in places, whose edges stop a climb. `bench/run stopped skipped`.
 FAILURES = 1.2
 # A network whose error is mostly rounding, which has rare peaks. `tests/catalogue` checks it.

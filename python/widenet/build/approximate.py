@@ -26,6 +26,7 @@ from .growth.growth import Growth
 from .knots import PIECEWISE_LINEAR, place_knots
 from .lipschitz.ridges import construct_ridges
 from .lipschitz.slopes import check_may_skip
+from .many.route import ManyInputs, has_many_inputs
 from .request import Request
 from .sequential.route import SequentialDesign, suits, suits_derivatives
 from .session import Session, Start
@@ -144,6 +145,8 @@ def approximate(
         if jacobian is not None or jacobian_tol is not None or is_stored:
             derivatives = Derivatives(sampler, start.jacobians, prover, dtype, jacobian_tol)
             request = replace(request, derivatives=derivatives)
+        if has_many_inputs(request):
+            return ManyInputs(request).run()
         if jacobian_tol is not None and suits_derivatives(sampler):
             return SequentialDesign(request).run_and_measure()
         is_few = suits(sampler) and jacobian_tol is None

@@ -1,0 +1,1 @@
+"""Targets with many inputs: finding their structure, and fitting it part by part."""

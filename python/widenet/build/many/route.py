@@ -1,0 +1,174 @@
+"""The route for many inputs: try each structure that the target may have, the cheapest first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...assess import margins
+from ...assess.assess import Assessment, assess
+from ...assess.diagnosis import conclude
+from ...assess.estimates import Estimator
+from ...assess.sums import SumSearch, by_range
+from ...core.network import Network
+from ...core.progress import progress_line
+from ...problem.approximation import Approximation
+from ...problem.reader import CallsSpent, HasFailures
+from ..growth.growth import Growth
+from ..request import Request
+from ..selection import ModelSelection
+from .branches import constant, on_inputs, summed
+from .directions import DirectionSearch, mixing_directions
+from .groups import SumOfGroups
+from .interactions import find_groups
+from .outer import FunctionOfSum, find_link
+from .plans import Plan
+from .ridges import Ridge, RidgeAndTerms, without_leverage
+from .survey import Survey
+
+
+@dataclass(frozen=True)
+class ManyInputsPolicy:
+    # The route takes over above this many inputs. Up to the second number, a target with no
+    # structure is then grown as a whole.
+    few_inputs: int = 32
+    most_without_structure: int = 64
+    # A budget under this many calls for each input goes to growth, if it can keep all of them: in
+    # this many coordinates.
+    calls_per_input: int = 1000
+    kept_numbers: float = 1e7
+    # So few directions are sought before anything else, and at most so many in the end.
+    first_directions: int = 2
+    most_directions: int = 20
+    # Directions beside a sum take tables of d x d numbers.
+    most_inputs_beside_a_sum: int = 3000
+    # The parts aim at this share of the tolerance, before the margin.
+    goal: float = 0.95
+    # A plan is refitted this often, and the structure is sought this often, where a search finds
+    # more than the parts did.
+    refits: int = 3
+    searches: int = 3
+
+
+POLICY = ManyInputsPolicy()
+_NO_STRUCTURE = (
+    "With {} inputs f needs a structure, and none was found: it is not a sum of terms with a few "
+    f"inputs each, nor a function of such a sum or of at most {POLICY.most_directions} directions."
+)
+_STUCK = "f is made of parts with few inputs, but the error of some has stopped falling."
+
+
+def has_many_inputs(request: Request) -> bool:
+    """Return whether this route suits the request."""
+    samples, d = request.samples, request.samples.target.dimension
+    # Its moves along axes would be turned aside by a region's boundary.
+    if samples.target.domain.where or samples.target.failures or samples.claimed is not samples:
+        return False
+    is_small = samples.calls_left < min(POLICY.calls_per_input * d, POLICY.kept_numbers / d)
+    return d > POLICY.few_inputs and not is_small
+
+
+class ManyInputs:
+    """One run of the method."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._samples = request, request.samples
+        self._survey = Survey(request)
+        self._best: Assessment | None = None
+        self._why = _NO_STRUCTURE.format(self._survey.dimension)
+
+    def run(self) -> Approximation:
+        request = self._request
+        request.interim.offer_lazily(lambda: (self._constant(), by_range))
+        try:
+            with progress_line("approximate") as self._report:
+                model = self._by_structure()
+                if not model and self._survey.dimension > POLICY.most_without_structure:
+                    model = self._without_structure()
+        except HasFailures:
+            return Growth(request).run()
+        except CallsSpent:
+            self._why, model = (
+                f"The budget of max_calls={self._samples.max_calls:.0f} is spent.",
+                None,
+            )
+            self._assess(self._constant(), by_range)
+        else:
+            if not model and self._survey.dimension <= POLICY.most_without_structure:
+                return Growth(request).run()
+        assert self._best is not None
+        return model or ModelSelection(request).end(self._best, self._why)
+
+    def _plans(self) -> Iterator[Plan]:
+        survey, d = self._survey, self._survey.dimension
+        self._report("looking for structure")
+        directions = DirectionSearch(survey)
+        if zonotope := directions.find(POLICY.first_directions):
+            yield Ridge(survey, zonotope)
+        elif self._request.depth != 1 and (link := find_link(survey)):
+            yield FunctionOfSum(survey, link)
+        elif (groups := find_groups(survey)) is not None:
+            yield SumOfGroups(survey, groups)
+        elif zonotope := directions.find(POLICY.most_directions):
+            yield Ridge(survey, zonotope)
+        elif (
+            d <= POLICY.most_inputs_beside_a_sum
+            and (mixing := mixing_directions(survey)) is not None
+        ):
+            basis, axes = without_leverage(mixing)
+            if len(basis) <= POLICY.most_directions:
+                yield RidgeAndTerms(survey, basis, axes)
+
+    def _by_structure(self) -> Approximation | None:
+        survey = self._survey
+        survey.explore()
+        for _ in range(POLICY.searches):
+            if (plan := next(self._plans(), None)) is None:
+                return None
+            for _ in range(POLICY.refits):
+                assessment = self._fit(plan, is_trusted=True)
+                if assessment.is_final:
+                    return conclude(assessment)
+                if plan.is_stuck:
+                    self._why = _STUCK
+                    return ModelSelection(self._request).end(self._best or assessment, self._why)
+                assert assessment.worst is not None
+                plan.learn(worst := self._samples.target.to_unit(assessment.worst[None]))
+                if (plan.errors <= self._goal()).all():  # No part is to blame.
+                    break
+            survey.hints = np.vstack([survey.hints, worst])
+        return None
+
+    def _without_structure(self) -> Approximation | None:
+        """Try a constant, and a term for each axis, which may do at a loose tolerance."""
+        assessment = self._assess(self._constant(), SumSearch(self._request.rng))
+        if not assessment.is_final:
+            singles = [(axis,) for axis in range(self._survey.dimension)]
+            assessment = self._fit(SumOfGroups(self._survey, singles), is_trusted=False)
+        return conclude(assessment) if assessment.is_final else None
+
+    def _goal(self) -> np.ndarray:
+        margin = margins.margin_for(margins.SEARCH, self._survey.dimension)
+        return POLICY.goal / margin * self._survey.allowed
+
+    def _fit(self, plan: Plan, *, is_trusted: bool) -> Assessment:
+        request = self._request
+        self._report(f"fitting {plan.count:,} parts")
+        plan.fit(self._goal() / (1 if is_trusted else margins.NO_STRUCTURE))
+        network = on_inputs(plan.branch(), self._samples.target, request.dtype)
+        parts = plan.errors if is_trusted else None
+        return self._assess(network, SumSearch(request.rng, parts, plan.count, plan.worst()))
+
+    def _constant(self) -> Network:
+        values, request = self._samples.values, self._request
+        branch = constant(values.min(axis=0) / 2 + values.max(axis=0) / 2, self._survey.dimension)
+        return on_inputs(summed([branch], request.depth), self._samples.target, request.dtype)
+
+    def _assess(self, network: Network, estimator: Estimator) -> Assessment:
+        request = self._request
+        self._report("measuring")
+        assessment = assess(network, self._samples, request.tolerance, estimator, request.prover)
+        if self._best is None or assessment.excess < self._best.excess or assessment.is_final:
+            self._best = assessment
+            request.interim.offer_assessed(assessment)
+        return assessment
