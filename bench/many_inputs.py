@@ -1,4 +1,4 @@
-"""`approximate` with 100 to 1,000 inputs: time, memory, and each claim beside the worst error found.
+"""`approximate` with 100 to 1,000 inputs: time, memory, and each claim beside the worst error.
 
 Usage: bench/run many_inputs [NAME ...] [--inputs D ...] [--seeds S ...] [--traced] [--no-check]
 Each case runs in a process of its own, so that its memory is its own.

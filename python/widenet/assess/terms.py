@@ -36,7 +36,8 @@ def spread_points(parts: int, count: int, k: int, rng: np.random.Generator) -> A
         even = 2 * unit.clip(0, 1) - 1
         points: Array = (even + np.sin(np.pi / 2 * even)) / 2
         return points
-    return 2 * scatter(parts * count, k, rng).reshape(count, parts, k).swapaxes(0, 1) - 1
+    points = 2 * scatter(parts * count, k, rng).reshape(count, parts, k).swapaxes(0, 1) - 1
+    return points
 
 
 def search_terms(

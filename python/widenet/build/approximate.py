@@ -26,6 +26,7 @@ from .growth.growth import Growth
 from .knots import PIECEWISE_LINEAR, place_knots
 from .lipschitz.ridges import construct_ridges
 from .lipschitz.slopes import check_may_skip
+from .many.route import POLICY as MANY
 from .many.route import ManyInputs, has_many_inputs
 from .request import Request
 from .sequential.route import SequentialDesign, suits, suits_derivatives
@@ -161,6 +162,7 @@ def approximate(
         jacobian is None,
         np.ravel(jacobian_tol).tolist(),
     )
-    usual = (_USUAL_CALLS * target.dimension, _IF_SLOW) if max_calls is None else None
+    each = _USUAL_CALLS if target.dimension <= MANY.few_inputs else MANY.usual_calls
+    usual = (each * target.dimension, _IF_SLOW) if max_calls is None else None
     shared = seed, samples, failures, max_seconds, workers
     return Session("approximate", target, tolerance, options, *shared, usual, budget).run(route)

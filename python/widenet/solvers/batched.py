@@ -119,7 +119,7 @@ class BatchedLeastSquares:
 
     def refine(self) -> None:
         """Try one step for each layer, and take those that lower the loss."""
-        hidden, (count, n, k) = self.hidden, self._points.shape
+        hidden, (count, _, k) = self.hidden, self._points.shape
         z, step = _arguments(hidden, self._points), POLICY.slope_step
         slopes = _activate(self._activation, z + step) - _activate(self._activation, z)
         slopes = np.nan_to_num(slopes, copy=False) * (self._shares / step)

@@ -79,7 +79,7 @@ class Core:
         if (calls := self._call_share * outer.samples.calls_left) < _FEWEST_CALLS * k:
             raise CallsSpent
         margin = margins.margin_for(margins.SEARCH, k)
-        samples.max_calls = samples.target.calls + np.floor(calls)
+        samples.max_calls = samples.target.calls + float(np.floor(calls))
         samples.tolerance = Tolerance(tuple((margin * goal).tolist()))
         request = replace(
             outer,

@@ -1,8 +1,8 @@
 """A sum of functions of small groups of axes, which may overlap.
 
-With the other axes held at an anchor, f is a function of one group. That also has whatever the group
-shares with earlier ones, which inclusion and exclusion removes: this is the anchored decomposition,
-or cut-HDMR.
+With the other axes held at an anchor, f is a function of one group. That also has whatever the
+group shares with earlier ones, which inclusion and exclusion removes. This is the anchored
+decomposition, or cut-HDMR.
 """
 
 import math

@@ -68,7 +68,7 @@ class _Graph:
             """Return f after so many steps, each without the step that is `undone`."""
 
             def inputs_of(rows: slice) -> Array:
-                inputs = np.where(ranks < steps[rows, None], last, first)
+                inputs: Array = np.where(ranks < steps[rows, None], last, first)
                 columns = chart.axes[order[undone[rows]]]
                 inputs[np.arange(len(columns)), columns] = first[columns]
                 return inputs

@@ -97,7 +97,8 @@ def _fit_link(values: Array, warp: Link, degree: int) -> tuple[float, Link]:
     low, high = warp(values).min(), warp(values).max()
 
     def scaled(y: Array) -> Array:
-        return (2 * warp(y) - low - high) / ((high - low) or 1)
+        within: Array = (2 * warp(y) - low - high) / ((high - low) or 1)
+        return within
 
     first, second, both, neither = chebyshev.chebvander(scaled(values), degree)[..., 1:]
     mixed, singles = both - first - second + neither, np.vstack([first - neither, second - neither])

@@ -79,7 +79,9 @@ class Ridge:
 
     def worst(self) -> Array:
         worst = self._core.worst()
-        return self._zonotope.preimages(np.vstack(worst)).reshape(*worst.shape[:2], -1)
+        return self._zonotope.preimages(worst.reshape(-1, worst.shape[2])).reshape(
+            *worst.shape[:2], -1
+        )
 
 
 class _LevelLines:

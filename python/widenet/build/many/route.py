@@ -1,6 +1,5 @@
 """The route for many inputs: try each structure that the target may have, the cheapest first."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ from ...assess.assess import Assessment, assess
 from ...assess.diagnosis import conclude
 from ...assess.estimates import Estimator
 from ...assess.sums import SumSearch, by_range
+from ...core.arguments import Array
 from ...core.network import Network
 from ...core.progress import progress_line
 from ...problem.approximation import Approximation
@@ -37,6 +37,8 @@ class ManyInputsPolicy:
     # this many coordinates.
     calls_per_input: int = 1000
     kept_numbers: float = 1e7
+    # What a target with a structure takes, for each input.
+    usual_calls: int = 200
     # So few directions are sought before anything else, and at most so many in the end.
     first_directions: int = 2
     most_directions: int = 20
@@ -99,31 +101,28 @@ class ManyInputs:
         assert self._best is not None
         return model or ModelSelection(request).end(self._best, self._why)
 
-    def _plans(self) -> Iterator[Plan]:
+    def _plan(self) -> Plan | None:
         survey, d = self._survey, self._survey.dimension
         self._report("looking for structure")
         directions = DirectionSearch(survey)
         if zonotope := directions.find(POLICY.first_directions):
-            yield Ridge(survey, zonotope)
-        elif self._request.depth != 1 and (link := find_link(survey)):
-            yield FunctionOfSum(survey, link)
-        elif (groups := find_groups(survey)) is not None:
-            yield SumOfGroups(survey, groups)
-        elif zonotope := directions.find(POLICY.most_directions):
-            yield Ridge(survey, zonotope)
-        elif (
-            d <= POLICY.most_inputs_beside_a_sum
-            and (mixing := mixing_directions(survey)) is not None
-        ):
-            basis, axes = without_leverage(mixing)
-            if len(basis) <= POLICY.most_directions:
-                yield RidgeAndTerms(survey, basis, axes)
+            return Ridge(survey, zonotope)
+        if self._request.depth != 1 and (link := find_link(survey)):
+            return FunctionOfSum(survey, link)
+        if (groups := find_groups(survey)) is not None:
+            return SumOfGroups(survey, groups)
+        if zonotope := directions.find(POLICY.most_directions):
+            return Ridge(survey, zonotope)
+        if d > POLICY.most_inputs_beside_a_sum or (mixing := mixing_directions(survey)) is None:
+            return None
+        basis, axes = without_leverage(mixing)
+        return RidgeAndTerms(survey, basis, axes) if len(basis) <= POLICY.most_directions else None
 
     def _by_structure(self) -> Approximation | None:
         survey = self._survey
         survey.explore()
         for _ in range(POLICY.searches):
-            if (plan := next(self._plans(), None)) is None:
+            if (plan := self._plan()) is None:
                 return None
             for _ in range(POLICY.refits):
                 assessment = self._fit(plan, is_trusted=True)
@@ -143,11 +142,11 @@ class ManyInputs:
         """Try a constant, and a term for each axis, which may do at a loose tolerance."""
         assessment = self._assess(self._constant(), SumSearch(self._request.rng))
         if not assessment.is_final:
-            singles = [(axis,) for axis in range(self._survey.dimension)]
+            singles: list[tuple[int, ...]] = [(axis,) for axis in range(self._survey.dimension)]
             assessment = self._fit(SumOfGroups(self._survey, singles), is_trusted=False)
         return conclude(assessment) if assessment.is_final else None
 
-    def _goal(self) -> np.ndarray:
+    def _goal(self) -> Array:
         margin = margins.margin_for(margins.SEARCH, self._survey.dimension)
         return POLICY.goal / margin * self._survey.allowed
 
