@@ -35,8 +35,8 @@ def spread_points(parts: int, count: int, k: int, rng: np.random.Generator) -> A
         unit = ((np.arange(count) + rng.uniform(-1, 0, (parts, count))) / (count - 2))[..., None]
         even = 2 * unit.clip(0, 1) - 1
         points: Array = (even + np.sin(np.pi / 2 * even)) / 2
-        return points
-    points = 2 * scatter(parts * count, k, rng).reshape(count, parts, k).swapaxes(0, 1) - 1
+    else:
+        points = 2 * scatter(parts * count, k, rng).reshape(count, parts, k).swapaxes(0, 1) - 1
     return points
 
 

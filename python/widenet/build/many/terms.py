@@ -42,13 +42,18 @@ class TermPolicy:
     tested_within: float = 0.85
     fitted_enough: float = 0.7
     # It grows by this share, and then takes some steps.
-    growth: float = 0.25
-    steps: int = 8
-    # The ridge is this share of the present error.
-    ridge: float = 1e-3
+    growth: float = 0.2
+    steps: int = 12
+    # This share more are added too, and the least useful dropped after a third of those steps.
+    swapped: float = 0.25
+    # The ridge and the decay are these shares of the present error.
+    ridge: float = 3e-3
+    decay: float = 0.05
+    # A round begins with the last one's damping, within these limits.
+    damping: tuple[float, float] = 0.3, 30.0
     # A term is given up after some rounds without a fall to this share, or with this many weights.
     gain: float = 0.85
-    idle_rounds: int = 8
+    idle_rounds: int = 14
     most_weights: int = 600
     # All are given up after this many multiply-adds, or coordinates in calls: each about 25 s.
     most_work: float = 4e11
@@ -56,7 +61,7 @@ class TermPolicy:
     # At the end some terms are tested again. If that adds a share to their errors, then tests miss
     # narrow features, and all are repeated with this many times the probes, up to a limit.
     audited: int = 100
-    surprise: float = 0.1
+    surprise: float = 0.15
     more_effort: float = 2
     most_effort: float = 16
     # The numbers in the largest array of a batch.
@@ -78,6 +83,7 @@ class _Term:
     readout: Array
     residuals: Array = field(init=False)
     is_tested: bool = False
+    damping: float = 1.0
     least_error: float = np.inf
     idle_rounds: int = 0
 
@@ -333,16 +339,23 @@ class Terms:
         units = np.maximum(ranges.max(axis=1), 1e-100)
         scales = (units[:, None] * self._goal)[:, None]
         errors = np.maximum([self._size(term) for term in terms] / units, 1e-12)
-        hidden, ridge = np.array([term.hidden for term in terms]), POLICY.ridge * errors
+        hidden, damping = (np.array([getattr(x, y) for x in terms]) for y in ("hidden", "damping"))
+        penalties = POLICY.ridge * errors, POLICY.decay * errors / (hidden.shape[1] + 4) ** 0.5
+        damping = damping.clip(*POLICY.damping)
         with np.errstate(over="ignore", invalid="ignore"):
             fit = BatchedLeastSquares(
-                self._activation, hidden, points, values / scales, importance, ridge
+                self._activation, hidden, points, values / scales, importance, penalties, damping
             )
-            for _ in range(more):
+            swapped = int(POLICY.swapped * hidden.shape[1]) * bool(more)
+            for _ in range(more + swapped):
                 fit.grow(self._rng)
-            for _ in range(POLICY.steps * bool(fit.hidden.size)):
+            for step in range(POLICY.steps * bool(fit.hidden.size)):
+                for _ in range(swapped * (step == POLICY.steps // 3)):
+                    fit.prune()
                 fit.refine()
         self._work += fit.work
+        for term, reached in zip(terms, fit.damping.tolist(), strict=True):
+            term.damping = reached
         for term, hidden, readout in zip(terms, fit.hidden, fit.readout * scales, strict=True):
             term.hidden, term.readout, term.is_tested = hidden, readout, False
         known = self._predictions(terms, _stacked([term.points for term in terms]))
