@@ -15,16 +15,16 @@ from ..problem.reader import Reader
 from ..problem.sampler import Sampler
 from . import margins
 from .estimates import Estimate
-from .probes import spread
 from .search import rounding_noise
 from .sweeps import POLICY as SWEEPS
-from .sweeps import Ascent
+from .sweeps import Ascent, spread_widely
 
 
 @dataclass(frozen=True)
 class SumPolicy:
     # Each probe tests every part at once, at a place of its own.
-    probes: int = 4000
+    probes: int = 8000
+    probe_share: float = 0.25
 
 
 POLICY = SumPolicy()
@@ -55,15 +55,16 @@ class SumSearch:
 
     def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         reader, target = Reader(samples), samples.target
-        for start in range(0, POLICY.probes, reader.batch):
-            count = min(reader.batch, POLICY.probes - start)
-            inputs = target.probes(spread(count, target.dimension, self.rng), self.rng)
+        probes = int(min(POLICY.probes, POLICY.probe_share * samples.calls_left))
+        for start in range(0, probes, reader.batch):
+            count = min(reader.batch, probes - start)
+            inputs = target.probes(spread_widely(count, target.dimension, self.rng), self.rng)
             values = reader.read(count, inputs.__getitem__)
             residuals = samples.residuals_of(network, inputs, values)
             rows = np.union1d(residuals.argmin(axis=0), residuals.argmax(axis=0))
             samples.record(inputs[rows], values[rows])
         if self.worst is not None:
-            samples.add(target.from_unit(self.worst.reshape(-1, target.dimension)))
+            reader.keep(self.worst.reshape(-1, target.dimension))
         ranked = np.argsort(-samples.errors(network).max(axis=0) / aims, kind="stable")
         for output in ranked[: SWEEPS.outputs].tolist():
             for side in 0, 1:
@@ -94,7 +95,7 @@ class SumSearch:
         if ascent.height < sign * samples.residuals(network)[order[0], output]:
             ascent = Ascent(reader, height_of, first, self.rng)
         ascent.climb(0)
-        samples.add(target.from_unit(ascent.here[None]))
+        reader.keep(ascent.here[None])
 
 
 def by_range(network: Network, samples: Sampler, aims: Array) -> Estimate:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..problem.reader import Reader
+from .probes import spread
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,29 @@ class SweepPolicy:
     # multiply it.
     little: float = 0.04
     most_rounds: int = 30
+    # The share of the probes whose axes move together, in up to this many classes.
+    patterned: float = 0.25
+    most_classes: int = 10
     # The outputs that get climbs of their own.
     outputs: int = 4
 
 
 POLICY = SweepPolicy()
+
+
+def spread_widely(count: int, dimension: int, rng: np.random.Generator) -> Array:
+    """Return the points of `spread`, and some whose axes move in runs or in strides.
+
+    Code sums its inputs by slices, and at a random point every such sum is near its middle.
+    """
+    unit, some = spread(count, dimension, rng), rng.random(count) < POLICY.patterned
+    n, axes = int(some.sum()), np.arange(dimension)
+    classes = rng.integers(1, POLICY.most_classes + 1, (n, 1))
+    labels = np.where(rng.random((n, 1)) < 0.5, axes % classes, axes * classes // dimension)
+    levels = rng.uniform(-0.5, 1.5, (n, POLICY.most_classes))
+    scatter = (rng.random((n, dimension)) - 0.5) * 10 ** rng.uniform(-2, 1, (n, 1))
+    unit[some] = np.clip(np.take_along_axis(levels, labels, axis=1) + scatter, 0, 1)
+    return unit
 
 
 class Ascent:

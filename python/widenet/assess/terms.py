@@ -19,7 +19,11 @@ class TermSearchPolicy:
     # And just inside the faces, at distances in these decades.
     near_faces: int = 4
     face_decades: tuple[float, float] = 1.5, 6
-    # Then some rounds of trials around the highest and the lowest points, for each input, with
+    # With one input, some of the gaps are then halved, some times, down to a least length.
+    gaps: int = 4
+    bisections: int = 7
+    least_gap: float = 1e-9
+    # With more, rounds of trials around the highest and the lowest points, for each input, with
     # steps that begin at the probes' spacing and shrink by a factor.
     rounds: int = 4
     trials_per_input: int = 3
@@ -59,16 +63,40 @@ def search_terms(
     points = np.hstack([spread_points(parts, count, k, rng), near, _at_bends(hidden, rng)])
     residuals = residuals_at(points)
 
-    each, step = np.arange(parts)[:, None], 2 * count ** (-1 / k)
-    for _ in range(POLICY.rounds * (width > 0)):
-        tops = np.column_stack([residuals.max(2).argmax(1), residuals.min(2).argmin(1)])
-        trials = points[each, tops].repeat(POLICY.trials_per_input * k, axis=1)
-        trials = np.clip(trials + step * rng.uniform(-1, 1, trials.shape), -1, 1)
-        points, residuals = (
-            np.hstack([points, trials]),
-            np.hstack([residuals, residuals_at(trials)]),
-        )
-        step *= POLICY.shrink
+    for number in range((POLICY.bisections if k == 1 else POLICY.rounds) * (width > 0)):
+        step = 2 * count ** (-1 / k) * POLICY.shrink**number
+        trials = _in_gaps(points, residuals) if k == 1 else _near_tops(points, residuals, step, rng)
+        found = residuals_at(trials)
+        points, residuals = np.hstack([points, trials]), np.hstack([residuals, found])
+
+
+def _near_tops(points: Array, residuals: Array, step: float, rng: np.random.Generator) -> Array:
+    """Return trials around each network's highest and lowest error."""
+    tops = np.column_stack(
+        [residuals.max(axis=2).argmax(axis=1), residuals.min(axis=2).argmin(axis=1)]
+    )
+    trials = np.take_along_axis(points, tops[..., None], axis=1)
+    trials = trials.repeat(POLICY.trials_per_input * points.shape[2], axis=1)
+    near: Array = np.clip(trials + step * rng.uniform(-1, 1, trials.shape), -1, 1)
+    return near
+
+
+def _in_gaps(points: Array, residuals: Array) -> Array:
+    """Return the middles of the gaps on one axis where the error may be largest.
+
+    The tip of a kink may be far above both of its neighbours. But it is not above the lines through
+    the two points on either side.
+    """
+    order = np.argsort(points, axis=1)
+    x, y = np.take_along_axis(points, order, 1), np.take_along_axis(residuals, order, 1)
+    gaps = np.diff(x, axis=1)
+    slopes = np.diff(y, axis=1) / np.maximum(gaps, POLICY.least_gap)
+    beside = np.pad(slopes, ((0, 0), (1, 1), (0, 0)), "edge")
+    lines = y[:, :-1] + beside[:, :-2] * gaps, y[:, 1:] - beside[:, 2:] * gaps
+    possible = np.maximum(*np.abs(lines)).max(axis=2) * (gaps[..., 0] > POLICY.least_gap)
+    chosen = np.argsort(-possible, axis=1)[:, : POLICY.gaps, None]
+    middles: Array = np.take_along_axis(x[:, :-1] + gaps / 2, chosen, axis=1)
+    return middles
 
 
 def _at_bends(hidden: Array, rng: np.random.Generator) -> Array:

@@ -55,6 +55,10 @@ class Reader:
         """Return the (n, m) values at (n, d) points."""
         return self.read(len(unit), lambda rows: self.target.from_unit(unit[rows]))
 
+    def keep(self, unit: Array) -> None:
+        """Add (n, d) points to the samples."""
+        self.samples.record(self.target.from_unit(unit), self.at(unit))
+
     def moved(self, base: Array, axes: Array, places: Array) -> Array:
         """Return the (n, m) values at a (d,) point, with (n, k) of its axes at other places."""
         return self.read(len(axes), self.mover(base, axes, places))

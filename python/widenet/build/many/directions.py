@@ -12,7 +12,8 @@ from .survey import Survey
 
 @dataclass(frozen=True)
 class DirectionPolicy:
-    # Gradients are added this many at a time, where the directions so far explain least.
+    # After the first gradients, a few are added at a time, where the directions explain least.
+    first_gradients: int = 4
     gradients: int = 2
     # Those places are sought among this many pairs of points, which the directions see as one.
     tests: int = 160
@@ -25,8 +26,9 @@ class DirectionPolicy:
     # The step of a central difference, as a share of a side: the least, and the most for noise.
     steps: tuple[float, float] = 2.0**-17, 0.125
     # Newton's steps toward a point with given coordinates, and the miss that ends them.
-    newton_steps: int = 12
-    reached: float = 1e-9
+    # A row for a fit may be anywhere near, since its coordinates are read back.
+    exactly: tuple[int, float] = 12, 1e-9
+    roughly: tuple[int, float] = 6, 1e-4
     # Their damping is this share of the miss.
     damping: float = 0.1
     # Entries below this share of a direction's largest are zero, if that leaves them all but apart.
@@ -56,20 +58,20 @@ class Zonotope:
         return coordinates
 
     @serial_blas()
-    def preimages(self, coordinates: Array) -> Array:
+    def preimages(self, coordinates: Array, effort: tuple[int, float] = POLICY.roughly) -> Array:
         """Return points of the unit cube with these coordinates, or else near the boundary.
 
         Each is clip(multipliers @ pulls), which solves a least-norm problem. Newton's method finds
         the multipliers, and needs one step unless some axis is at an end.
         """
-        r = len(self.directions)
+        r, (steps, reached) = len(self.directions), effort
         multipliers = np.linalg.solve(self._outer.sum(axis=0).reshape(r, r), coordinates.T).T
         points, rows = np.clip(multipliers @ self._pulls, -1, 1), np.arange(len(coordinates))
         moving = points
-        for _ in range(POLICY.newton_steps):
+        for _ in range(steps):
             misses = coordinates[rows] - moving @ self.directions.T
             sizes = np.abs(misses).max(axis=1)
-            is_open = sizes > POLICY.reached
+            is_open = sizes > reached
             if not len(rows := rows[is_open]):
                 break
             slopes = ((np.abs(moving[is_open]) < 1) @ self._outer).reshape(-1, r, r)
@@ -130,7 +132,7 @@ class DirectionSearch:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._gradients: list[Array] = []
-        self._next = np.vstack([survey.varied_points(POLICY.gradients), survey.hints])
+        self._next = np.vstack([survey.varied_points(POLICY.first_gradients), survey.hints])
         self._basis, self._idle_rounds = np.empty((0, survey.dimension)), 0
 
     def find(self, most: int) -> Zonotope | None:
@@ -153,9 +155,13 @@ class DirectionSearch:
         twins = points[::-1]
         if zonotope:
             points[::3] = far_along(zonotope.directions, points[::3], rng)
-            twins = zonotope.preimages(coordinates := zonotope.coordinates(points))
+            # A slope too faint to count may be the tail of something far out in its direction.
+            faint = np.vstack(self._gradients)
+            faint -= np.einsum("nr,rd->nd", np.einsum("nd,rd->nr", faint, self._basis), self._basis)
+            points[1::6] = far_along(faint, points[1::6], rng)
+            twins = zonotope.preimages(coordinates := zonotope.coordinates(points), POLICY.exactly)
             misses = np.abs(zonotope.coordinates(twins) - coordinates).max(axis=1)
-            points, twins = (x[misses < 2 * POLICY.reached] for x in (points, twins))
+            points, twins = (x[misses < 2 * POLICY.exactly[1]] for x in (points, twins))
         gaps = np.abs(survey.reader.at(points) - survey.reader.at(twins)) / survey.negligible()
         worst = np.argsort(-gaps.max(axis=1))[: POLICY.gradients]
         steepest = []

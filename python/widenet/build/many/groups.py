@@ -89,7 +89,9 @@ class SumOfGroups:
             slices = _Slices(survey, axes, [signs[i] for i in rows])
             if len(rows) > max(k, _FEW_GROUPS):
                 width = len(rows) * share * (request.max_width or math.inf)
-                self._terms.append((len(rows) * share, Terms(request, axes, slices, width)))
+                self._terms.append(
+                    (len(rows) * share, Terms(request, axes, slices, width, survey.jitter))
+                )
                 continue
             for i in range(len(rows)):
 

@@ -31,7 +31,7 @@ class OuterPolicy:
     degrees: tuple[int, ...] = 1, 4, 8, 14
     pairs: int = 300
     # It must leave under this share of the moves unexplained, and far less than f itself does.
-    unexplained: float = 1e-6
+    unexplained: float = 1e-5
     gain: float = 1e3
     # The sum is first fitted to this share of its range, to see how steep the outer function is.
     first_goal: float = 1e-3
@@ -90,7 +90,7 @@ def find_link(survey: Survey) -> Link | None:
 
 @serial_blas()
 def _fit_link(values: Array, warp: Link, degree: int) -> tuple[float, Link]:
-    """Return the least mixed difference, as a share of the single ones, and the link that has it.
+    """Return the best link's largest mixed difference, in typical single ones, and that link.
 
     `values` is (4, n): with one axis moved, another, both and neither.
     """
@@ -103,9 +103,12 @@ def _fit_link(values: Array, warp: Link, degree: int) -> tuple[float, Link]:
     first, second, both, neither = chebyshev.chebvander(scaled(values), degree)[..., 1:]
     mixed, singles = both - first - second + neither, np.vstack([first - neither, second - neither])
     basis, triangle = np.linalg.qr(np.vstack([mixed, singles]))
-    _, shares, rows = np.linalg.svd(basis[: len(mixed)], full_matrices=False)
+    rows = np.linalg.svd(basis[: len(mixed)], full_matrices=False)[2]
     series = np.append(0, np.linalg.lstsq(triangle, rows[-1])[0])
-    return float(shares[-1]), lambda y: chebyshev.chebval(scaled(y), series)
+    typical = np.median(np.abs(singles @ series[1:])) + 1e-300
+    return float(np.abs(mixed @ series[1:]).max() / typical), lambda y: chebyshev.chebval(
+        scaled(y), series
+    )
 
 
 class FunctionOfSum:

@@ -150,7 +150,7 @@ class RidgeAndTerms:
         lines = _LevelLines(survey, np.einsum("rd,re->de", directions, directions), axes)
         self._width_share = len(directions) ** 2 / (len(directions) ** 2 + len(axes))
         width = (1 - self._width_share) * (survey.request.max_width or math.inf)
-        self._terms = Terms(survey.request, axes[:, None], lines, width)
+        self._terms = Terms(survey.request, axes[:, None], lines, width, survey.jitter)
         self._ridge: Ridge | None = None
 
     @property

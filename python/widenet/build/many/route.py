@@ -50,6 +50,8 @@ class ManyInputsPolicy:
     # more than the parts did.
     refits: int = 3
     searches: int = 3
+    # The budget of neurons counts as spent at this share.
+    spent_width: float = 0.85
 
 
 POLICY = ManyInputsPolicy()
@@ -58,6 +60,8 @@ _NO_STRUCTURE = (
     f"inputs each, nor a function of such a sum or of at most {POLICY.most_directions} directions."
 )
 _STUCK = "f is made of parts with few inputs, but the error of some has stopped falling."
+
+_NOISY = "f is noisy, by up to about {:.2g}, which is more than each of its parts may err by."
 
 
 def has_many_inputs(request: Request) -> bool:
@@ -80,26 +84,26 @@ class ManyInputs:
         self._why = _NO_STRUCTURE.format(self._survey.dimension)
 
     def run(self) -> Approximation:
-        request = self._request
+        request, is_large = self._request, self._survey.dimension > POLICY.most_without_structure
         request.interim.offer_lazily(lambda: (self._constant(), by_range))
         try:
             with progress_line("approximate") as self._report:
-                model = self._by_structure()
-                if not model and self._survey.dimension > POLICY.most_without_structure:
-                    model = self._without_structure()
+                self._survey.explore()
+                if model := self._by_structure() or (is_large and self._without_structure()):
+                    return model
         except HasFailures:
-            return Growth(request).run()
+            is_large = False
         except CallsSpent:
-            self._why, model = (
-                f"The budget of max_calls={self._samples.max_calls:.0f} is spent.",
-                None,
-            )
+            self._why = f"The budget of max_calls={self._samples.max_calls:.0f} is spent."
             self._assess(self._constant(), by_range)
-        else:
-            if not model and self._survey.dimension <= POLICY.most_without_structure:
-                return Growth(request).run()
+            self._refuse()
+        return self._refuse() if is_large else Growth(request).run()
+
+    def _refuse(self) -> Approximation:
         assert self._best is not None
-        return model or ModelSelection(request).end(self._best, self._why)
+        most, width = self._request.max_width, max(self._best.model.network.widths)
+        spent = most if most and width >= POLICY.spent_width * most else None
+        return ModelSelection(self._request).end(self._best, self._why, spent)
 
     def _plan(self) -> Plan | None:
         survey, d = self._survey, self._survey.dimension
@@ -107,8 +111,10 @@ class ManyInputs:
         directions = DirectionSearch(survey)
         if zonotope := directions.find(POLICY.first_directions):
             return Ridge(survey, zonotope)
-        if self._request.depth != 1 and (link := find_link(survey)):
-            return FunctionOfSum(survey, link)
+        if not len(survey.hints) and (link := find_link(survey)):
+            if self._request.depth != 1:
+                return FunctionOfSum(survey, link)
+            self._why = "f is a function of a sum, which needs two hidden layers, but depth=1."
         if (groups := find_groups(survey)) is not None:
             return SumOfGroups(survey, groups)
         if zonotope := directions.find(POLICY.most_directions):
@@ -120,7 +126,6 @@ class ManyInputs:
 
     def _by_structure(self) -> Approximation | None:
         survey = self._survey
-        survey.explore()
         for _ in range(POLICY.searches):
             if (plan := self._plan()) is None:
                 return None
@@ -128,9 +133,12 @@ class ManyInputs:
                 assessment = self._fit(plan, is_trusted=True)
                 if assessment.is_final:
                     return conclude(assessment)
+                if plan.is_stuck and (survey.jitter > self._goal() / plan.count).any():
+                    self._why = _NOISY.format(survey.jitter.max())
+                    return self._refuse()
                 if plan.is_stuck:
                     self._why = _STUCK
-                    return ModelSelection(self._request).end(self._best or assessment, self._why)
+                    return self._refuse()
                 assert assessment.worst is not None
                 plan.learn(worst := self._samples.target.to_unit(assessment.worst[None]))
                 if (plan.errors <= self._goal()).all():  # No part is to blame.

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...assess.probes import landmarks, spread
+from ...assess.probes import landmarks
 from ...assess.sums import least_sizes
-from ...assess.sweeps import widen_range
+from ...assess.sweeps import spread_widely, widen_range
 from ...core.arguments import Array
 from ...problem.reader import Reader
 from ..request import Request
@@ -21,7 +21,8 @@ class SurveyPolicy:
     # changes every float32.
     lines: int = 12
     step: float = 2.0**-17
-    # A difference of a few values may be this many times their typical noise.
+    # One value, and a difference of a few, may be off by this many times the typical noise.
+    jitters: float = 6
     noises: float = 16
     # All that a structure leaves out should be below this share of the tolerance.
     negligible: float = 0.02
@@ -44,7 +45,7 @@ class Survey:
         self.hints = np.empty((0, self.dimension))
         samples, target = request.samples, request.samples.target
         count = int(min(POLICY.probes, POLICY.probe_share * samples.calls_left))
-        samples.probe(spread(count, self.dimension, self.rng), self.rng)
+        samples.probe(spread_widely(count, self.dimension, self.rng), self.rng)
         samples.add(target.from_unit(landmarks(target)))
         self.noise = np.zeros(samples.values.shape[1])
 
@@ -66,6 +67,11 @@ class Survey:
         allowed: Array = self.request.aims() * least_sizes(self.request.samples)
         return allowed
 
+    @property
+    def jitter(self) -> Array:
+        """The (m,) most that noise moves one value."""
+        return self.noise * (POLICY.jitters / POLICY.noises)
+
     def negligible(self, among: float = 1) -> Array:
         """Return the (m,) size of a difference that counts as zero, if so many might add up."""
         size: Array = np.maximum(POLICY.negligible * self.allowed / among, self.noise)
@@ -76,7 +82,7 @@ class Survey:
         samples, rng = self.request.samples, self.rng
         extremes = np.append(samples.values.argmin(axis=0), samples.values.argmax(axis=0))
         known = np.vstack([samples.target.to_unit(samples.points[extremes]), self.hints])
-        unit = rng.permutation(spread(count, self.dimension, rng))
+        unit = rng.permutation(spread_widely(count, self.dimension, rng))
         # Between a random point and an extreme one, f takes all its values.
         some = unit[: count // 3]
         ends = known[rng.integers(len(known), size=len(some))]
