@@ -163,6 +163,7 @@ class ManyInputs:
         self._report(f"fitting {plan.count:,} parts")
         plan.fit(self._goal() / (1 if is_trusted else margins.NO_STRUCTURE))
         network = on_inputs(plan.branch(), self._samples.target, request.dtype)
+        self._report("measuring")
         parts = plan.errors if is_trusted else None
         return self._assess(network, SumSearch(request.rng, parts, plan.count, plan.worst()))
 
@@ -173,7 +174,6 @@ class ManyInputs:
 
     def _assess(self, network: Network, estimator: Estimator) -> Assessment:
         request = self._request
-        self._report("measuring")
         assessment = assess(network, self._samples, request.tolerance, estimator, request.prover)
         if self._best is None or assessment.excess < self._best.excess or assessment.is_final:
             self._best = assessment

@@ -159,7 +159,9 @@ class Terms:
         while True:
             tick()
             errors = np.array([term.errors for term in terms])
-            is_open = ~((errors <= self._noise).all(axis=1) | [x.has_stalled for x in terms])
+            is_open = ~(
+                (errors <= self._noise).all(axis=1) | np.array([x.has_stalled for x in terms])
+            )
             errors /= self._goal
             fixed = errors[~is_open].sum(axis=0)
             left = goal - fixed
