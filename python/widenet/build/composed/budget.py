@@ -15,7 +15,6 @@ from ...core.arguments import Array
 from ...core.deadline import check_deadline
 from ...core.network import Network
 from ...tracing.graph import Step
-from ...verify.composed.cells import overlaps
 from ...verify.composed.forms import Form
 from ...verify.composed.obstacle import Obstacle
 from ...verify.composed.ranges import Span
@@ -23,7 +22,7 @@ from .closed_forms import closed_form
 from .curves import Curve
 from .kinked import kinked_fits, respelled
 from .policy import PIECES, Style
-from .sensitivity import Gains, Sensitivity
+from .sensitivity import Gains, Sensitivity, Slopes
 from .smooth import fit_smooth
 
 
@@ -52,12 +51,7 @@ def fit_pieces(cells: Sensitivity, share: float) -> dict[Form, Fit]:
         fit = fits[piece] = best_fit(program, span, tolerance, plan.style)
         starts = np.searchsorted(fit.curve.points, edges[:-1], "right") - 1
         largest = np.maximum.reduceat(np.maximum(fit.slopes[:-1], fit.slopes[1:]), starts)
-        # The proof of a segment allows for the worst error of any cell that meets it.
-        meets = overlaps(cells.spans[argument], edges)
-        pooled = (
-            np.array([gain[cell].max(axis=0, initial=0) for cell in meets.T]) * largest[:, None]
-        )
-        gain = np.column_stack([np.where(meets, each, 0).max(axis=1) for each in pooled.T])
+        gain = gain * Slopes(edges, largest).on_cells(cells.spans[argument])[:, None]
         for i in np.flatnonzero(~np.isnan(cells.least_sizes)):
             if list(parts := plan.sources(result := plan.decomposition.results[i])) == [piece]:
                 # A relative output that is this piece feels its slope over its size.

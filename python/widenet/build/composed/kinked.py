@@ -51,6 +51,7 @@ def _tabulate(curve: Curve) -> tuple[Array, Array, float]:
 
 def _broken_line(x: Array, y: Array) -> Network:
     (weight, bias), (readout, constant) = TwoSidedInterpolant(x, y).literal()
+    readout[:, 0] = 0  # Without its first neuron, the line goes straight on past both ends.
     used = readout.any(axis=0) | (not readout.any())
     return Network([Dense(weight[used], bias[used], "relu"), Dense(readout[:, used], constant)])
 

@@ -21,7 +21,7 @@ from .cells import Cut, overlaps, spans_on_cells
 from .decomposition import Decomposition
 from .forms import Form
 from .obstacle import Obstacle
-from .pieces import neuron_sizes, prove_piece
+from .pieces import modulus, neuron_sizes, own_error, relative_error, widened
 from .ranges import Span
 
 # Each of these keeps the numbers in its span, and moves no other number away from them.
@@ -37,6 +37,8 @@ _OTHER_ROUNDINGS = 3
 _INFLATION = 1 + 2.0**-32
 # Errors are rounded up to this many bits, so that equal pieces can share one proof.
 _SHIFT_BITS = 5
+# Where cells differ in their errors, each is taken as a number of equal moves between these.
+_FEWEST_MOVES, _MOST_MOVES = 8, 4096
 
 
 class Piece(NamedTuple):
@@ -83,15 +85,16 @@ class _Value(NamedTuple):
     is_input: bool = False
 
 
-class _Segments(NamedTuple):
-    """A piece's (s,) errors and the (s, n) sizes of its last neurons, and which cells meet each."""
+class _Proved(NamedTuple):
+    """A piece's error in each cell, the segments that each meets, and its neurons' sizes there."""
 
-    meets: Array
     errors: Array
+    meets: Array
     sizes: Array
 
-    def on_cells(self, values: Array) -> Array:
-        largest: Array = np.where(self.meets, values, 0).max(axis=1)
+    def total(self, weights: Array) -> Array:
+        """Bound the sum of the neurons' sizes times some (n,) weights, in each cell."""
+        largest: Array = np.where(self.meets, self.sizes @ weights, 0).max(axis=1)
         return largest
 
 
@@ -120,6 +123,7 @@ class _Checker:
         self._proofs: dict[Any, tuple[float, Array]] = {}
         self._hidden = functools.cache(self._extract)
         self._bound = functools.cache(self._prove)
+        self._modulus = functools.cache(modulus)
 
     def run(self, least_sizes: Array) -> tuple[Array, Array]:
         layout, info, outputs = self._layout, self._info, self._layout.ports[-1]
@@ -192,8 +196,8 @@ class _Checker:
             wanted = factor * piece.readout.weight[0].astype(float)
             mismatch = np.abs(weights - wanted) + math.ulp(1) * np.abs(wanted) + math.ulp(0)
             parts.append((piece.meaning - Form.number(float(piece.readout.bias[0]))) * factor)
-            inherited += proved.on_cells(abs(factor) * proved.errors + proved.sizes @ mismatch)
-            magnitude += proved.on_cells(proved.sizes @ np.abs(weights))
+            inherited += abs(factor) * proved.errors + proved.total(mismatch)
+            magnitude += proved.total(np.abs(weights))
         for column, weight in row.items():
             _require(column in before, "a port reads a neuron of no known meaning")
             value = before[column]
@@ -223,24 +227,31 @@ class _Checker:
         _require(piece.port in self._values[piece.layer], "a piece reads no port")
         return layers, self._values[piece.layer][piece.port]
 
-    def _prove(self, index: int) -> _Segments:
-        """Prove a piece on each segment, for the worst error of any cell that can reach it."""
+    def _prove(self, index: int) -> _Proved:
+        """Add a piece's own error to what its formula makes of its argument's, by segments."""
         piece, (hidden, argument) = self._layout.pieces[index], self._hidden(index)
         edges = np.unique(np.clip([*argument.span, *piece.breaks], *argument.span))
         edges = edges if len(edges) > 1 else edges.repeat(2)
-        meets = overlaps(self._spans[argument.meaning], edges)
-        steps, _ = self._atoms.program([piece.meaning], argument.meaning)
-        errors, sizes = np.zeros(len(edges) - 1), np.zeros((len(edges) - 1, hidden[-1].shape[0]))
+        meets, shifts = overlaps(self._spans[argument.meaning], edges), _shifts(argument)
+        steps = tuple(self._atoms.program([piece.meaning], argument.meaning)[0])
+        network = Network([*hidden, piece.readout])
+        layers = [(x.weight.tobytes(), x.bias.tobytes(), x.activation) for x in network.layers]
+        errors, sizes = np.zeros(meets.shape), np.zeros((len(edges) - 1, hidden[-1].shape[0]))
         for i in np.flatnonzero(meets.any(axis=0)):
-            span, shift = (edges[i], edges[i + 1]), _shift(argument, meets[:, i])
-            layers = [(x.weight.tobytes(), x.bias.tobytes(), x.activation) for x in hidden]
-            readout = piece.readout.weight.tobytes(), piece.readout.bias.tobytes()
-            if (key := (*layers, readout, tuple(steps), span, shift)) not in self._proofs:
-                network = Network([*hidden, piece.readout])
-                bound = prove_piece(network, steps, span, shift, piece.slack)
-                self._proofs[key] = bound.error, neuron_sizes(hidden, span, shift)
-            errors[i], sizes[i] = self._proofs[key]
-        return _Segments(meets, errors, sizes)
+            near, shift = shifts[meets[:, i]], _rounded_up(shifts[meets[:, i]].max())
+            span = widened(segment := (edges[i], edges[i + 1]), shift)
+            if (key := (*layers, steps, span)) not in self._proofs:
+                own = own_error(network, steps, span, piece.slack)
+                self._proofs[key] = own, neuron_sizes(hidden, span)
+            own, sizes[i] = self._proofs[key]
+            moved = self._modulus(steps, segment, shift, piece.slack) if shift else 0
+            if near.min() < shift / 2:
+                # A modulus of continuity is subadditive.
+                step = max(near.min() / _FEWEST_MOVES, shift / _MOST_MOVES)
+                each = self._modulus(steps, span, step, piece.slack * step / shift)
+                moved = np.minimum(moved, each * np.ceil(_INFLATION * near / step))
+            errors[meets[:, i], i] = own + moved
+        return _Proved(errors.max(axis=1), meets, sizes)
 
     def _share(self, output: int, least: float) -> float:
         """Bound the relative error of an output that is one piece, across any number of decades."""
@@ -255,10 +266,14 @@ class _Checker:
         network = Network([*hidden, Dense([weights], last.bias[output], dtype=last.dtype)])
         steps, _ = self._atoms.program([port.meaning], argument.meaning)
         slack = piece.slack / max(map(abs, self._atoms.span(piece.meaning)))
-        return prove_piece(network, steps, argument.span, _shift(argument), slack, least).share
+        return relative_error(network, steps, argument.span, _shifts(argument).max(), slack, least)
 
 
-def _shift(argument: _Value, cells: Array | slice = slice(None)) -> float:
-    """Return how far off a piece's argument may be in some cells."""
-    digits, exponent = math.frexp(0 if argument.is_input else argument.errors[cells].max())
+def _shifts(argument: _Value) -> Array:
+    """Return how far off a piece's argument may be, in each cell."""
+    return argument.errors * (not argument.is_input)
+
+
+def _rounded_up(shift: float) -> float:
+    digits, exponent = math.frexp(shift)
     return math.ldexp(math.ceil(digits * 2**_SHIFT_BITS), exponent - _SHIFT_BITS)

@@ -1,12 +1,15 @@
-"""Proving one piece: a network of one input against its formula, when the input is a little off."""
+"""Branch and bound on one piece: a network of one input, and the formula that it follows.
+
+The argument is t + s, where t is in a span and |s| is at most a shift. A bound need not be within
+`slack` of the truth.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arguments import Array
+from ...core.arguments import Array, Bounds
 from ...core.deadline import check_deadline
 from ...core.inclusions import inclusion_of
 from ...core.layers import Dense
@@ -16,64 +19,74 @@ from ..search import start_search
 from .ranges import Span, formula_of
 
 # The search stops this near the bound at a single point, which no box can better, or on a budget.
-_TIGHT, _SECONDS, _FIRST_BOXES, _HINTS = 1.05, 4.0, 16, 9
+_TIGHT, _SECONDS, _FIRST_BOXES, _HINTS = 1.05, 8.0, 16, 9
 # The tolerance is only a unit here. It is this many goals, so that no witness ends the search.
 _UNIT = 2.0**40
 # For the sizes of neurons behind other layers, where one box would be loose.
 _SIZING_BOXES = 100
 
 
-class PieceBound(NamedTuple):
-    """A piece's error, and that as a share of the larger of its formula's size and `least`."""
+def widened(span: Span, shift: float) -> Span:
+    if not shift:
+        return span
+    return math.nextafter(span[0] - shift, -math.inf), math.nextafter(span[1] + shift, math.inf)
 
-    error: float
-    share: float
+
+def own_error(network: Network, steps: Sequence[Step], span: Span, slack: float) -> float:
+    """Bound network(t) - formula(t)."""
+    return _largest_gap(network, steps, (span,), slack)
 
 
-def prove_piece(
-    network: Network,
-    steps: Sequence[Step],
-    span: Span,
-    shift: float,
-    slack: float,
-    least: float = math.nan,
-) -> PieceBound:
-    """Bound network(t + s) - formula(t), for t in the span and |s| up to `shift`.
+def modulus(steps: Sequence[Step], span: Span, shift: float, slack: float) -> float:
+    """Bound formula(t + s) - formula(t), which is the modulus of continuity."""
+    both = [Step("input", (), 0), Step("input", (), 1), Step("add", (0, 1), 0)]
+    for argument in 0, 2:
+        first = len(both)
+        for operation, operands, value in steps:
+            moved = Step(operation, tuple(first + i for i in operands), value)
+            both.append(Step("identity", (argument,), 0) if operation == "input" else moved)
+    both.append(Step("subtract", (len(both) - 1, first - 1), 0))
+    # It is zero, and its smooth neuron makes the search use models of a high order.
+    zero = Network([Dense([[0, 0]], 0, "tanh"), Dense([[0]], 0)])
+    return _largest_gap(zero, both, (span, (-shift, shift)), slack)
 
-    The bound need not be within `slack` of the truth, which is a share unless `least` is NaN.
-    """
-    box = (span, (-shift, shift)) if shift else (span,)
-    if shift:
-        network = Network([Dense([[1, 1]], 0, dtype=network.dtype), *network.layers])
-    formula, is_relative = formula_of(steps, len(box), [len(steps) - 1]), not math.isnan(least)
+
+def relative_error(
+    network: Network, steps: Sequence[Step], span: Span, shift: float, slack: float, least: float
+) -> float:
+    """Bound network(t + s) - formula(t), as a share of the larger of |formula(t)| and `least`."""
+    shifted = Network([Dense([[1, 1]], 0, dtype=network.dtype), *network.layers])
+    return _largest_gap(shifted, steps, (span, (-shift, shift)), slack, np.array([least]))
+
+
+def neuron_sizes(hidden: Sequence[Dense], span: Span) -> Array:
+    """Bound the size of each neuron in the last of some layers, as they are computed."""
+    search, _ = start_search(Network(hidden), (span,))
+    search.advance(_SIZING_BOXES * (len(hidden) > 1), 1)
+    sizes: Array = np.abs(search.bounds()).max(axis=1)
+    return sizes
+
+
+def _largest_gap(
+    network: Network, steps: Sequence[Step], box: Bounds, slack: float, least: Array | None = None
+) -> float:
+    formula, inclusion = formula_of(steps, len(box), [len(steps) - 1]), inclusion_of(network)
 
     def pointwise(t: Array) -> float:
-        points = np.array([[x, side] for x in t for side in (-shift, shift)])[:, : len(box)]
-        ours, theirs = inclusion_of(network).at_points(points), formula.inclusion.at_points(points)
-        gaps = np.abs(ours - theirs[..., ::-1]).max(axis=-1)
+        points = np.array([[x, s] for x in t for s in box[-1]])[:, : len(box)]
+        ours, theirs = inclusion.at_points(points), formula.inclusion.at_points(points)
+        sizes = 1 if least is None else np.maximum(np.abs(theirs).min(axis=-1), least)
         with np.errstate(all="ignore"):
-            sizes = np.maximum(np.abs(theirs).min(axis=-1), least) if is_relative else 1
-            return float((gaps / sizes).max())
+            return float((np.abs(ours - theirs[..., ::-1]).max(axis=-1) / sizes).max())
 
-    floor = pointwise(np.linspace(*span, _HINTS))
-    if not (unit := _UNIT * (floor + slack)) < math.inf:
-        return PieceBound(math.inf, math.inf)
-    least_sizes = np.array([least]) if is_relative else None
-    search, effort = start_search(network, box, formula, np.array([unit]), least_sizes)
+    floor = pointwise(np.linspace(*box[0], _HINTS))
+    if not 0 < (unit := _UNIT * (floor + slack)) < math.inf:
+        return math.inf
+    search, effort = start_search(network, box, formula, np.array([unit]), least)
     while search.inspected < effort.boxes_in(_SECONDS) and not (search.refuted or search.obstacle):
         check_deadline()
         floor = max(floor, search.seen * unit, pointwise(np.array(search.most_urgent_point[:1])))
         if search.urgency <= (enough := (_TIGHT * floor + slack) / unit):
             break
         search.advance(max(search.inspected // 2, _FIRST_BOXES), enough)
-    error, *share = np.abs(search.bounds()).max(axis=1).tolist()
-    return PieceBound(error, share[0] if share else math.inf)
-
-
-def neuron_sizes(hidden: Sequence[Dense], span: Span, shift: float) -> Array:
-    """Bound the size of each neuron in the last of some layers, as they are computed."""
-    box = ((math.nextafter(span[0] - shift, -math.inf), math.nextafter(span[1] + shift, math.inf)),)
-    search, _ = start_search(Network(hidden), box)
-    search.advance(_SIZING_BOXES * (len(hidden) > 1), 1)
-    sizes: Array = np.abs(search.bounds()).max(axis=1)
-    return sizes
+    return float(np.abs(search.bounds()[-1]).max())
