@@ -122,8 +122,8 @@ class _Composer:
                 self._try_plans(self._formula, found, obstacles)
         except Obstacle as obstacle:
             obstacles.append(str(obstacle))
-        except (RecursionError, OverflowError):
-            obstacles.append("the formula is nested too deeply, or its numbers are too large")
+        except (RecursionError, OverflowError, Untraceable):
+            obstacles.append("the formula is too long or deep, or its numbers are too large")
         if not found:
             self.why = f"Nor is there a proof by pieces: {obstacles[0]}."
             return None

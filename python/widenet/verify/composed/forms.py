@@ -191,7 +191,7 @@ class Atoms:
                     operands = [operands[0].apply("maximum", 0)]
             return graph.node(operation, *operands, value=value)
 
-        return graph.program([of_form(form) for form in forms], 0)
+        return graph.program([of_form(form) for form in forms])
 
 
 def _times(node: Node, factor: Fraction) -> Node:

@@ -39,7 +39,7 @@ def inlined(formula: Formula) -> tuple[list[Step], list[int]]:
             nodes.append(operands[0][int(value)])
         else:
             nodes.append(graph.node(operation, *operands, value=value))
-    return graph.program([nodes[i] for i in formula.results], 0)
+    return graph.program([nodes[i] for i in formula.results])
 
 
 def _outputs(network: Network, values: list[Node]) -> list[Node]:
