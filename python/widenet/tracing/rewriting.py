@@ -99,12 +99,12 @@ _MATMUL, _ATTRIBUTE = _compiled("a @ b", "BINARY_OP"), _compiled("a.b", "LOAD_AT
 
 
 def _without_method_form(op: _Op) -> list[_Op]:
-    """Load a method as a bound one, so that a callee's slot is known without running the code."""
-    null = [_Op("PUSH_NULL"), _Op("SWAP", 2)]
+    """Load a method as a bound one, so that the hook finds the whole callee in one slot."""
+    null = [_Op("PUSH_NULL"), *[_Op("SWAP", 2)] * _NULL_IS_BELOW]
     if op.name == "LOAD_METHOD":
         return [_ATTRIBUTE._replace(argument=op.argument), *null]
     has_flag = sys.version_info >= (3, 12) and op.name in ("LOAD_ATTR", "LOAD_SUPER_ATTR")
-    if _NULL_IS_BELOW and has_flag and op.argument & 1:
+    if has_flag and op.argument & 1:
         return [op._replace(argument=op.argument - 1), *null]
     return [op]
 
