@@ -34,6 +34,8 @@ _SCALAR = [
     "math.hypot({e}, {e})", "math.pow({v}, 2)", "math.exp({v})", "math.fmod({v}, -1)",
     "max({e}, {e})", "min({e}, {e}, {e})", "max(t for t in ({v}, {k}))", "({e} if {c} else {e})",
     "({v} or {e})", "({v} and {e})", "sorted([{v}, {e}])[0]", "(float({v}) ** -1)",
+    "(1.0, 0.5, 3)[int({v})]", "round({v})", "divmod({e}, 2)[1]",
+    "math.isclose({v}, {k}, abs_tol=0.5)",
     "((float({v}) > {k}) + (float({v}) < {k}))", "((max({v}, 0) > {k}) + (max({v}, 0.5) > {k}))",
     "np.linalg.solve([[{v}, 1], [{k}, 2]], [1, {v}])[1]", "trapezoid([{v}, {e}, {e}], [0, {v}, 3])",
 ]  # fmt: skip
@@ -58,6 +60,9 @@ _SCALAR_STATEMENTS = [
 _BATCH_STATEMENTS = [
     "w = {a}(len(x))\nz = w[:]\nw[:] = {e}\nw += {e}\n{n} = z",
     "w = np.zeros(x.shape)\nm = {m}\nw[m] = {v}[m]\n{n} = w",
+    "w, z = np.zeros((len(x), 2)), np.c_[{v}, {v}]\nm = {m}\nw[m] = z[m] * [1, 2]\n{n} = w.sum(1)",
+    "i = np.where({m})\nif {v}[i].size:\n    {v}[i] += 1", "assert {v}[{m}].all()",
+    "np.divide({v}, {v}, out={v}, where={m})", "w = {v}.reshape(-1, 1)\nw += 1",
     "m = {m}\nif m.any():\n    {v}[m] = 2 * {v}[m]",
     "w = {a}(len(x))\nfor i, u in enumerate({v}):\n    w[i] = ({g})(u)\n{n} = w",
     "w, last = {a}(len(x)), 0\nfor i, u in enumerate({v}):\n    w[i] = last\n    last = int(bool(u > {k}))\n{n} = w",  # noqa: E501

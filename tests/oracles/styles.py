@@ -1,5 +1,6 @@
 """Functions as people write them. Each is listed with its box, and whether it takes a batch."""
 
+import copy
 import dataclasses
 import functools
 import math
@@ -135,6 +136,38 @@ def indexes_by_where(x):
     assert (x[high] > 0).all() and not np.any(x[high] > 3)
     y[high] = x[high] ** 2
     return y
+
+
+@batch(SQUARE)
+def masks_rows(X):
+    if len(X[X < -1]) > 0 or X[X[:, 0] < 0].size or np.where(X[:, 0] > 2)[0].size:
+        raise ValueError
+    X = np.array(X).reshape(-1, 2)
+    out, up = np.zeros(X.shape), X[:, 1] > 0
+    out[up, :] = X[up] * [1, 2]
+    out[~up, 0] = X[~up].sum(axis=1) - X[~up][:, 1]
+    X[:, 0] *= 2
+    return out + X
+
+
+@point([(-1, 1.75)])
+def looks_up_a_table(x):
+    heights, i = [1.0, 3.0, 2.0, 0.0], math.floor(x)
+    return heights[i] + (x - i) * (heights[i + 1] - np.array(heights)[i])
+
+
+@batch(SQUARE)
+def spells_things_out(x, y):
+    x, y = np.atleast_1d(x, copy.deepcopy(y))
+    ratio = np.divide(y, x, out=np.zeros_like(x), where=x > 0)
+    columns = np.c_[np.maximum.reduce([x, y]), np.add.outer(y, [1, 2]), divmod(x, 3)[1]]
+    return np.sum(columns, axis=1, dtype=float) * np.polynomial.Polynomial([1, 2], [0, 4])(ratio)
+
+
+@point(SQUARE)
+def matrices(p):
+    diagonal = np.diag(p + 2)
+    return np.trace(np.linalg.inv(diagonal)) + np.ptp(p) + np.polyval([*p], 2.0) + round(p[1] / 4)
 
 
 def huber(x, delta=1.0):

@@ -121,7 +121,7 @@ def fills_a_buffer(x):
 
 
 def writes_to_a_view(x):
-    np.array([x, x]).reshape(2, 1)[0] = 1
+    np.array([[x, x]]).reshape(2, 1)[0] = 1
 
 
 @pytest.mark.parametrize(
@@ -130,11 +130,12 @@ def writes_to_a_view(x):
         (lambda x: special.gamma(x + 1), 0, "docs/tracing.md"),
         (lambda x: math.gamma(x + 1), 0, "numpy's functions"),
         (lambda x: optimize.brentq(lambda z: z - x, -1, 2), 0, "numpy's functions"),
-        (lambda x: (1.0, 2.0)[int(x)], 0, "np.where"),
+        (lambda x: np.searchsorted([0.5], x), 0, "np.where"),
         (lambda x: functools.cache(abs)(x), 0, "cache"),
         (lambda x: len(f"{x:.2f}"), 0, "printed"),
         (lambda x: np.array(x, np.float32), 0, "dtype=float"),
         (lambda x: np.floor(1e6 * x), 0, "narrower"),
+        (lambda x: np.where(x < 2, x, np.nan), 0, "finite value"),
         (newton, 2, "fixed number of passes"),
         (fills_a_buffer, 1, "within f"),
         (writes_to_a_view, 1, ".copy()"),

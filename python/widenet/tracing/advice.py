@@ -15,7 +15,8 @@ PLAIN_ARRAY = (
 )
 COMPILED = (
     "Compiled code cannot be traced, so write that step with numpy's functions. In an operator or "
-    "a callback, use np.sin for math.sin, and leave out float() and np.asarray()"
+    "a callback, use np.sin for math.sin, and leave out float() and np.asarray(). Beside an "
+    "operator, write np.array([x, y]) for [x, y]"
 )
 INDEX = "Choose with np.where, np.select or np.interp, not with an index or a count"
 HASH = "Leave out the cache or dict that has the points as its keys"
@@ -45,6 +46,7 @@ _BY_NAME = {
     **dict.fromkeys(["argmax", "argmin", "searchsorted", "digitize", "nonzero", "where"], INDEX),
     **dict.fromkeys(["put", "putmask", "place", "copyto"], "Assign with y[mask] = value"),
     "nan_to_num": "Leave it out, since a proof needs every value to be finite anyway",
+    "flat": "Use .ravel()",
     "copysign": "Use np.where(y < 0, -abs(x), abs(x))",
 }
 

@@ -46,9 +46,9 @@ def _polyval(p: Any, x: Any) -> Any:
     return functools.reduce(lambda total, coefficient: total * x + coefficient, p, 0 * x)
 
 
-def _diff(x: Any, axis: int = -1) -> Any:
+def _diff(x: Any, n: int = 1, axis: int = -1) -> Any:
     moved = np.moveaxis(x, axis, 0)
-    return np.moveaxis(moved[1:] - moved[:-1], 0, axis)
+    return _diff(np.moveaxis(moved[1:] - moved[:-1], 0, axis), n - 1, axis) if n else x
 
 
 def _variance(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
@@ -105,6 +105,12 @@ def _round(x: Any, decimals: int = 0) -> Any:
     if x.dtype != float or not 0 <= decimals <= 15:
         raise ValueError("only floats are rounded, to between 0 and 15 decimals")
     return np.rint(x * 10**decimals) / 10**decimals if decimals else np.rint(x)
+
+
+def _diag(v: Any) -> Any:
+    if v.ndim != 1:
+        return np.diagonal(v)
+    return np.where(np.eye(len(v), dtype=bool), v, np.zeros((), v.dtype))
 
 
 def _average(x: Any, axis: Any = None, weights: Any = None) -> Any:
@@ -223,5 +229,8 @@ ARRAY_RULES: dict[Any, Callable[..., Any]] = {
     np.interp: _interp,
     np.linalg.norm: _norm,
     np.polyval: _polyval,
-    np.diff: lambda x, *, axis=-1: _diff(x, axis),
+    np.diff: _diff,
+    np.ptp: lambda x, axis=None: np.max(x, axis) - np.min(x, axis),
+    np.trace: lambda x: np.diagonal(x).sum(-1),
+    np.diag: _diag,
 }

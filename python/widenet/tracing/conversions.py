@@ -61,6 +61,17 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     return np.broadcast_to(_array(fill_value, dtype), shape).copy()
 
 
+class Columns:
+    """What stands for `np.c_`."""
+
+    def __getitem__(self, parts: Any) -> Any:
+        if type(parts) is not tuple or (symbol := first_symbol(parts)) is None:
+            return np.c_[parts]
+        if any(type(x) is slice or np.ndim(x) not in (1, 2) for x in map(as_array, parts)):
+            symbol._graph.refuse("it uses np.c_ on more than columns", "Use np.column_stack")
+        return np.column_stack([*map(as_array, parts)])
+
+
 RULES: dict[Any, Callable[..., Any]] = {
     np.array: _array,
     np.asarray: _asarray,

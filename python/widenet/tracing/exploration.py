@@ -9,6 +9,7 @@ import contextlib
 import functools
 import inspect
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -39,8 +40,9 @@ class PathPolicy:
 
 
 POLICY = PathPolicy()
-_OTHER_POINTS = f"its value at a point depends on the other points, or is random. {advice.ROWS}"
-_CHANGES = f"its formula changes between calls, or with the number of points. {advice.STATE}"
+# These are found in what f returns, so they name the line that returns it.
+_OTHER_POINTS = "its value at a point depends on the other points, or is random{}. " + advice.ROWS
+_CHANGES = "its formula changes between calls, or with the number of points{}. " + advice.STATE
 
 
 class Traceable(Protocol):
@@ -86,7 +88,7 @@ class Exploration:
         self._codebook = Codebook(self._substitutes)
         self._most_paths = POLICY.batch_paths if target.vectorized else POLICY.paths
         self._script: list[tuple[Node, bool]] = []
-        self._first_fork = ""
+        self._first_fork, self._recording = "", self.shared
         # Three rows have a first, a last and an interior. A square batch could pass for its
         # transpose.
         sizes = [n for n in (3, 2, 4) if n != len(target.domain)][:2]
@@ -104,7 +106,7 @@ class Exploration:
             self.is_over = True
 
     def fork(self, path: Path, condition: Node) -> bool:
-        self._first_fork = self._first_fork or self._substitutes.graph.place()  # type: ignore[union-attr]
+        self._first_fork = self._first_fork or self._recording.place()
         if (depth := len(path.forks)) >= POLICY.forks:
             raise self._too_many_paths()
         if depth < len(self._script):
@@ -129,13 +131,13 @@ class Exploration:
             try:
                 n = min(self._sizes) if paths else self._sizes[0]
                 path.results = self._call([path] * n, watcher, explores=True)[0]
-                self.shared.program(path.results)  # This refuses a constant that is not finite.
+                _check_constants(path.results, watcher.exit)
             except Untraceable as error:
                 if not paths or isinstance(error, _Spent):
                     raise
                 path.failure = f"takes a branch on which {error}"
             if path.forks[: len(script)] != script:
-                raise Untraceable(_CHANGES)
+                raise Untraceable(_CHANGES.format(watcher.exit))
             paths[watcher] = path
             for depth, (condition, answer) in list(enumerate(path.forks))[len(script) :]:
                 scripts.append([*path.forks[:depth], (condition, not answer)])
@@ -180,7 +182,7 @@ class Exploration:
                     f"a branch{self._first_fork}, makes one point's value depend on the others. "
                     f"{advice.ROWS}"
                     if is_mixed
-                    else _CHANGES
+                    else _CHANGES.format(watcher.exit)
                 )
 
     def _spend(self, points: int) -> None:
@@ -204,25 +206,28 @@ class Exploration:
         target, n, d = self._target, len(paths), self.point.inputs
         self._spend(n)
         decisions = Decisions(self, paths, d, explores, watcher.demand)
-        graph = decisions.graph
+        graph = self._recording = decisions.graph
         inputs = [graph.node("input", value=i) for i in range(n * d)]
         points = Symbolic(graph, inputs).reshape((n, d) if target.vectorized else d)
         results = self._results(points, watcher)
         if results.ndim > 1 + target.vectorized or (
             target.vectorized and results.shape[:1] != (n,)
         ):
-            raise Untraceable(f"it returns shape {results.shape} on symbolic values")
+            raise Untraceable(f"it returns shape {results.shape} on symbolic values{watcher.exit}")
         rows = []
         for row, (path, nodes) in enumerate(zip(paths, results.reshape(n, -1), strict=True)):
             if (twins := decisions.twins(list(nodes), row)) is None:
-                raise Untraceable(_OTHER_POINTS)
+                raise Untraceable(_OTHER_POINTS.format(watcher.exit))
             rows.append(_simplified(twins, path) if path.answers else twins)
         if all(path is paths[0] for path in paths):
             if any(row != rows[0] for row in rows):
-                raise Untraceable(_OTHER_POINTS)
+                raise Untraceable(_OTHER_POINTS.format(watcher.exit))
             # A test that skips some rows, as `if x[0] > 0` does, speaks for the others.
             if any(asked != paths[0].answers.keys() for asked in decisions.asked):
-                raise Untraceable(f"it tests some points of a batch and not others. {advice.ROWS}")
+                place = self._first_fork or watcher.exit
+                raise Untraceable(
+                    f"it tests some points of a batch and not others{place}. {advice.ROWS}"
+                )
         return rows
 
     def _results(self, points: Symbolic, watcher: Watcher) -> Array:
@@ -233,7 +238,9 @@ class Exploration:
         failure = None
         try:
             call = functools.partial(self._target.apply, through=substitutes.__matmul__)
-            results = points._lift(watcher.call(call, points))
+            returned = watcher.call(call, points)
+            graph.exit = watcher.exit
+            results = points._lift(returned)
             for node in results.flat:
                 graph.lift(node)  # It may be from an earlier call.
         except _Spent:
@@ -254,6 +261,12 @@ class Exploration:
         _raise_any(graph.failure or failure)
         self.shared.floor_place = self.shared.floor_place or graph.floor_place
         return results
+
+
+def _check_constants(results: list[Node], place: str) -> None:
+    for node in results and results[0].graph.needed(results):
+        if not math.isfinite(node.constant or 0):
+            raise Untraceable(f"it uses the constant {node.constant}{place}. {advice.CONSTANT}")
 
 
 def _raise_any(objection: str | None) -> None:

@@ -58,6 +58,7 @@ class Graph:
         written: the real array, if any, that the failure came from writing to or indexing.
         written_array: gives the array that the running instruction writes to or indexes, or None.
         entry: the frame that calls f.
+        exit: where f returned, once it has.
         floor_place: where the first floor was taken, if any was.
     """
 
@@ -74,6 +75,7 @@ class Graph:
         self.written_array: Callable[[], Any] = lambda: None
         self.floor_place: str | None = None
         self.entry: FrameType | None = None
+        self.exit = ""
         self.nodes: list[Node] = []
         self._thread = threading.get_ident()
         self._by_step: dict[Step, Node] = {}
@@ -93,7 +95,7 @@ class Graph:
 
     def place(self) -> str:
         """Return ", at line ..." for the line of f that is running, if any is."""
-        return spell_place(self._stack()) if self.entry else ""
+        return self.exit or (spell_place(self._stack()) if self.entry else "")
 
     def refuse(self, what: str, rewrite: str = advice.LISTED) -> NoReturn:
         if self.failure is None:
@@ -149,7 +151,7 @@ class Graph:
     def lift(self, value: Node | float) -> Node:
         if not isinstance(value, Node):
             # Every NaN is one object, since only then are their steps equal.
-            return self.add(Step("constant", (), float(value) if value == value else math.nan))
+            return self.add(Step("constant", (), math.nan if math.isnan(value) else float(value)))
         if value.graph is not self:
             # Either graph may be the one that is being recorded.
             what = "it keeps values from an earlier call"

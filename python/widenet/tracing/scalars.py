@@ -59,6 +59,12 @@ class Number(Scalar):
             self._refuse_type()
         return self.__getattr__(name)
 
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
     def _refuse_type(self) -> NoReturn:
         self._graph.refuse(
             "it tests the type of what min or max gives", "Apply float() to it first"
@@ -156,6 +162,11 @@ def _log(x: Any, *base: Any) -> Any:
     return functools.reduce(operator.truediv, map(NUMPY_RULES["log"], (x, *base)))
 
 
+def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Number:
+    room = np.maximum(rel_tol * np.maximum(np.abs(a), np.abs(b)), abs_tol)
+    return Number(np.abs(np.subtract(a, b)) <= room, [bool])
+
+
 def _fsum(terms: Iterable[Any]) -> Any:
     items = list(terms)
     return as_float(sum(items, 0.0)) if any(map(is_symbolic, items)) else math.fsum(items)
@@ -179,5 +190,6 @@ MATH_RULES: dict[str, Callable[..., Any]] = {
     **{name: _of_floats(name, NUMPY_RULES[name], bool) for name in ("isfinite", "isnan", "isinf")},
     **{x.__name__: functools.partial(as_int, rounding=x) for x in (np.floor, np.ceil, np.trunc)},
     "fsum": _fsum,
+    "isclose": _isclose,
     "dist": lambda p, q: MATH_RULES["hypot"](*(a - b for a, b in zip(p, q, strict=True))),
 }

@@ -20,6 +20,7 @@ from .graph import Graph
 from .opaque import as_array, first_symbol, is_symbolic, refusing
 from .places import is_library, package_of
 from .rewriting import Rewritten, can_rewrite, rewrite
+from .selection import Positions, Selection
 from .symbolic import JOINS, Symbolic, has_rule
 
 # Each of these gives an array that shares its memory with no other.
@@ -41,12 +42,17 @@ def _isinstance(x: Any, kinds: Any) -> bool:
     return isinstance(x, kinds)
 
 
+def _count(x: Any) -> Any:
+    return Positions(x._mask).size
+
+
 _BY_FUNCTION: dict[Any, Callable[..., Any]] = {
     **{getattr(math, name): rule for name, rule in scalars.MATH_RULES.items()},
     **conversions.RULES,
     **{builtin: functools.partial(scalars.extreme, builtin) for builtin in (min, max)},
     float: scalars.as_float,
-    int: scalars.as_int,
+    int: lambda x: scalars.as_int(x),
+    round: lambda x: scalars.as_int(x, np.rint),
 }
 # Hashing a callee could run the user's code.
 _RULES = {id(function): rule for function, rule in _BY_FUNCTION.items()}
@@ -107,7 +113,7 @@ class Substitutes:
             return functools.partial(self @ function, owner) if function else callee
         if rule := self._rule_for(callee):
             return functools.partial(forward, functools.partial(self.choose, callee, rule))
-        if callee is isinstance or any(callee is x for x in (*_ALLOCATORS, *_CALLERS)):
+        if any(callee is x for x in (isinstance, len, *_ALLOCATORS, *_CALLERS)):
             return functools.partial(forward, functools.partial(self.choose, callee, None))
         if kind is types.FunctionType:
             return self._copy_of(callee)
@@ -126,7 +132,8 @@ class Substitutes:
             return functools.partial(conversions.vectorized, callee, self @ callee.pyfunc)
         if callee is np.apply_along_axis:
             return lambda f, *args, **options: conversions.along_axis(self @ f, *args, **options)
-        if kind is np.ufunc or (kind is type(np.sum) and has_rule(callee)):
+        is_ufunc = np.ufunc in (kind, kind is types.BuiltinMethodType and type(callee.__self__))
+        if is_ufunc or (kind is type(np.sum) and has_rule(callee)):
             return functools.partial(_with_arrays, callee)
         if _inherited(kind, "__call__") is type.__call__ and callee.__new__ is object.__new__:
             start = callee.__init__
@@ -141,6 +148,8 @@ class Substitutes:
         assert self.graph is not None
         if callee is isinstance:
             return _isinstance if args and type(args[0]) is scalars.Number else isinstance
+        if callee is len:
+            return _count if args and type(args[0]) in (Selection, Positions) else len
         if any(callee is x for x in _CALLERS):
             args[:1] = [self @ x for x in args[:1]]
         symbol = first_symbol([args, list(kwargs.values())])
@@ -176,6 +185,8 @@ class Substitutes:
         # A decorator from a library, such as `np.errstate`, leads on to f's own code.
         is_own = "__wrapped__" in vars(function) and "widenet" not in package_of(variables)
         is_own = is_own or not is_library(package_of(variables), code)
+        # These classes convert their argument with np.asanyarray, and then only add and multiply.
+        is_own = is_own or variables.get("__package__") == "numpy.polynomial"
         if not is_own or not can_rewrite(code) or id(code) in self._originals:
             return function
         if id(code) not in self._copies:
@@ -194,6 +205,8 @@ class Getters:
         self._substitutes, self._name = substitutes, name
 
     def __matmul__(self, owner: Any) -> Any:
+        if owner is np and self._name == "c_":
+            return types.SimpleNamespace(c_=conversions.Columns())
         kind = type(owner)
         found = _inherited(kind, self._name)
         is_plain = _inherited(kind, "__getattribute__") is object.__getattribute__
@@ -215,7 +228,7 @@ def _with_arrays(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a numpy function, which would not look for symbols within lists."""
     if function in JOINS and args and type(args[0]) in (list, tuple):
         return function([*map(as_array, args[0])], *args[1:], **kwargs)
-    if function in (np.select, np.piecewise, np.polyval):
+    if function in (np.select, np.piecewise):
         return function(*args, **kwargs)
     args = tuple(map(as_array, args))
     if not any(map(is_symbolic, args[:1])) and function in _ALLOCATORS:

@@ -31,6 +31,9 @@ _MOVES = {
     np.split, np.hsplit, np.shape, np.ndim, np.size,
 }  # fmt: skip
 _TOTALS = {np.sum, np.prod, np.cumsum, np.cumprod}
+# An index is found by counting up to it.
+_MOST_INDICES = 64
+_TAKE_DTYPES = {*_TOTALS, np.mean}
 # Here every argument but a string is an array.
 _PRODUCTS = {np.matmul, np.dot, np.inner, np.outer, np.einsum}
 _METHODS = {
@@ -135,13 +138,14 @@ class Symbolic(Opaque):
         """For an index like `[mask]` or `[mask, 0]`, return the view that it masks and the mask."""
         mask, *rest = index if isinstance(index, tuple) and index else (index,)
         mask = mask._mask if type(mask) is Positions else mask
-        if not isinstance(mask, Symbolic):
+        if not isinstance(mask, Symbolic) or (isinstance(mask, Scalar) and mask.dtype == np.int64):
             return None
+        picks_rows = mask.dtype == np.bool_ and mask.ndim == 1 and self.shape[:1] == mask.shape
+        if picks_rows and len(rest) <= 1 and all(type(i) in (int, slice) for i in rest):
+            return self[(slice(None), *rest)], mask
         is_mask = mask.dtype == np.bool_ and mask.ndim and all(type(i) is int for i in rest)
         if not is_mask or (view := self[(..., *rest)]).shape != mask.shape:
-            self._graph.refuse(
-                "it indexes by them, and not with a mask of single entries", advice.INDEX
-            )
+            self._graph.refuse("it indexes by them, and not with a mask", advice.INDEX)
         return view, mask
 
     @refusing
@@ -154,7 +158,8 @@ class Symbolic(Opaque):
     def __setitem__(self, index: Any, value: Any) -> None:
         if masked := self._masked(index):
             view, mask = masked
-            view[...] = np.where(mask, Selection(view, mask)._spread(value), view)
+            chosen = Selection(view, mask)
+            view[...] = np.where(chosen._wide_mask(), chosen._spread(value), view)
             return
         if not self.ndim or id(self._memory()) in self._graph.frozen:
             self._graph.refuse(
@@ -170,11 +175,19 @@ class Symbolic(Opaque):
     @refusing
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__
+        if ufunc is np.divmod and method == "__call__" and not options:
+            return np.floor_divide(*inputs), np.remainder(*inputs)
         (out,) = options.pop("out", [None])
         if method == "reduce" and out is None:
             return self._reduce(ufunc, inputs[0], **options)
         if not isinstance(out, Symbolic | None):
             self._graph.refuse_numbers(f"it gives {name} a plain out=", advice.PLAIN_ARRAY, out)
+        if method == "outer" and out is None and not options:
+            a, b = map(self._gather, inputs)
+            return ufunc(a[(..., *[None] * b.ndim)], b)
+        if method == "__call__" and out is not None and options.keys() == {"where"}:
+            out[...] = np.where(options["where"], ufunc(*inputs), out)
+            return out
         if method != "__call__" or options:
             self._graph.refuse(f"it uses {name} with options", advice.MASK)
         if ufunc is np.matmul:
@@ -208,7 +221,8 @@ class Symbolic(Opaque):
         return rule or self._graph.refuse(f"there is no rule for {name}", advice.in_place_of(name))
 
     def _reduce(self, ufunc: Any, x: Symbolic, axis: Any = 0, keepdims: bool = False) -> Symbolic:
-        rule = np.frompyfunc(self._rule(ufunc, False), 2, 1, identity=None)
+        is_logic = x.dtype == np.bool_ and ufunc in (np.logical_and, np.logical_or)
+        rule = np.frompyfunc(self._rule(ufunc, is_logic), 2, 1, identity=None)
         if ufunc is np.hypot:  # numpy starts from 0, which makes a lone term positive.
             x = abs(x)
         dtype = ufunc.reduce(np.ones(1, x.dtype)).dtype
@@ -233,6 +247,12 @@ class Symbolic(Opaque):
         for value in args:
             if issubclass(type(value), Scalar):
                 self._note_type(value.dtype, np.result_type(value._examples()[-1]))
+        if function in _TAKE_DTYPES and "dtype" in kwargs and args[0].dtype == FLOAT64:
+            kwargs = {k: x for k, x in kwargs.items() if k != "dtype" or np.dtype(x) != FLOAT64}
+        if function is np.einsum:  # The order of real sums and products does not matter.
+            kwargs = {k: x for k, x in kwargs.items() if k != "optimize"}
+        if function in (np.atleast_1d, np.atleast_2d) and len(args) > 1:
+            return type(function(0, 0))(map(function, args))
         if function in _COMPOSITES:
             return _COMPOSITES[function](*args, **kwargs)
         if function in (np.where, np.nonzero, np.flatnonzero) and len(args) == self.ndim == 1:
@@ -241,7 +261,7 @@ class Symbolic(Opaque):
         if function is np.where and len(args) == 3:
             condition, a, b = args
             nodes = np.frompyfunc(choose, 3, 1)(*map(self._lift, (_truth(condition), a, b)))
-            return self._like(np.asarray(nodes), np.result_type(*stand_ins([a, b])))
+            return self._like(np.asarray(nodes), np.result_type(*stand_ins(a), *stand_ins(b)))
         if function in _PRODUCTS and not kwargs and (function is np.einsum or len(args) == 2):
             return self._product(function, args)
         if {"out", "dtype", "where", "initial", "order"} & kwargs.keys() or len(args) > 3:
@@ -263,9 +283,10 @@ class Symbolic(Opaque):
         if isinstance(args[0], Scalar) and function in (np.squeeze, np.transpose, np.reshape):
             result = np.asarray(result)[()]  # These are the scalar's own methods, and keep it one.
         moved = self._like(result, dtype)
-        is_uncertain = function in (np.reshape, np.ravel, np.diagonal) or not (
-            is_list or args[0].ndim
-        )
+        is_uncertain = function in (np.reshape, np.ravel, np.diagonal)
+        if function is np.reshape and not is_list:  # These are views in any layout.
+            is_uncertain = args[0].ndim > 1 and moved.shape != args[0].shape
+        is_uncertain = is_uncertain or not (is_list or args[0].ndim)
         return moved._freeze(args[0]) if is_uncertain else moved
 
     @refusing
@@ -275,6 +296,11 @@ class Symbolic(Opaque):
     @refusing
     def copy(self) -> Symbolic:
         return self if isinstance(self, Scalar) else self._like(self._nodes.copy())
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Symbolic:
+        return self.copy()  # type: ignore[no-any-return]
 
     @refusing
     def flatten(self) -> Symbolic:
@@ -351,6 +377,17 @@ class Scalar(Symbolic):
 
     def _numbers(self) -> Any:
         return super()._numbers()[()]
+
+    @refusing
+    def __index__(self) -> int:
+        """Follow a path for each value, as for `table[int(x)]`."""
+        if self._dtype == np.int64:
+            decide, node = self._graph.call.decide, self._nodes.item()
+            sign = 1 if decide(NUMPY_RULES["greater_equal"](node, 0)) else -1
+            for size in range(sign < 0, _MOST_INDICES):
+                if decide(NUMPY_RULES["greater_equal"](node.graph.lift(size), sign * node)):
+                    return sign * size
+        self._graph.refuse_numbers("it needs their numbers, as an index or a count", advice.INDEX)
 
 
 def has_rule(function: Any) -> bool:

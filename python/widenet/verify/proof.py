@@ -88,7 +88,7 @@ def prove(
     `hints` are (n, d) points at which to look for a witness first. The budget is `max_boxes`, or
     else the boxes that usually take `seconds`. A region with no formula is proved as its whole box.
     """
-    if (unproved := prove_guards(formula, domain, hints, seconds)) is not None:
+    if (unproved := prove_guards(formula, domain, hints, seconds, max_boxes)) is not None:
         return unproved
     search, effort = start_search(network, domain, formula, tolerances, least_sizes)
     budget = max_boxes or min(effort.boxes_in(seconds), _MOST_DEFAULT_BOXES)
@@ -122,11 +122,16 @@ def prove(
 
 
 def prove_guards(
-    formula: Formula, domain: Domain, hints: Array, seconds: float = DEFAULT_SECONDS
+    formula: Formula,
+    domain: Domain,
+    hints: Array,
+    seconds: float = DEFAULT_SECONDS,
+    max_boxes: int | None = None,
 ) -> Certificate | None:
     """Return None if the formula's guards hold on the whole domain, or else why nothing is proved.
 
     Every proof about a target needs this. `hints` are (n, d) points at which to test them first.
+    The budget is as for `prove`.
     """
     guards = formula.open_guards(domain)
     for guard in guards:
@@ -135,7 +140,7 @@ def prove_guards(
         search, effort = start_search(true, domain, guard.truth, np.array([0.5]))
         search.sample(hints)
         budget = min(effort.boxes_in(_GUARDS_SHARE * seconds / len(guards)), _MOST_DEFAULT_BOXES)
-        _branch(search, budget, effort.boxes_in(0.1), give_up_early=False)
+        _branch(search, max_boxes or budget, effort.boxes_in(0.1), give_up_early=False)
         if search.refuted:
             reason = f"at {spell_point(np.array(search.witness))}, f {guard.failure}"
         elif search.obstacle or search.urgency > 1:

@@ -92,6 +92,8 @@ class Operation:
 
     def subscript(self, container: Value, index: Value) -> Value:
         self._check_index(container, index)
+        if not is_symbolic(self.answer) and container.is_a((np.ndarray, *CONTAINERS)):
+            self.answer = UNKNOWN  # It came from the index, and is not the entry.
         value = self.part(container, _as_key(index), item(container, index))
         if container.is_array:
             return value

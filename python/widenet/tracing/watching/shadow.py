@@ -239,6 +239,9 @@ class ShadowFrame:
         """Replay what keeps a value's meaning, such as taking its truth value or its iterator."""
         if self.operation.returns:
             self._stack[-1] = gathered([self.top, *self.operation.returns])
+        elif type(self.operation.answer) is bool and self.top.taint is Taint.SIZED:
+            # A symbol has answered. From Python 3.14, `all(v > 0 for v in x)` is such a loop.
+            self._stack[-1] = CLEAN
 
     def _loop(self) -> None:
         self._stack.append(self.operation.loop(self.top))

@@ -68,6 +68,7 @@ class Watcher:
         error_modes: `np.geterr()` as the user has it.
 
     Attributes:
+        exit: ", at line ..." for the line from which f last returned, if it is Python code.
         failure: why a call could not be watched to its end, if so.
     """
 
@@ -79,8 +80,9 @@ class Watcher:
         self._running: list[ShadowFrame] = []
         self._aside = self._records_warnings = False
         self._instructions = 0
-        self._interruption = "a debugger or profiler interrupts it"
+        self._interruption = "a debugger or profiler interrupts it. Run it without"
         self.failure: str | None = None
+        self.exit = ""
 
     def call(self, function: Callable[[Any], Any], points: Any) -> Any:
         self._records.append(Record(self._records[-1] if self._records else None))
@@ -170,7 +172,7 @@ class Watcher:
         )
         if self._aside or code is _FORWARD:
             return None
-        if back is not None and back.f_code is _FORWARD:
+        while back is not None and back.f_code is _FORWARD:
             back = back.f_back
         is_direct = caller is not None and back is caller.frame
         if not is_direct and (
@@ -258,7 +260,9 @@ class Watcher:
         opname = shadow.instruction.opname
         if opname != "YIELD_VALUE" or shadow.operation.raised:
             del self._open[shadow.frame]
-        if self._running:
+        if not self._running:
+            self.exit = f", at {shadow.listing.place(shadow.operation.index)}"
+        else:
             operation = self._running[-1].operation
             operation.delegated = not shadow.listing.code.co_flags & inspect.CO_GENERATOR
             value = shadow.top if opname in ("RETURN_VALUE", "YIELD_VALUE") else CLEAN
