@@ -182,12 +182,7 @@ class Substitutes:
 
     def _copy_of(self, function: types.FunctionType) -> types.FunctionType:
         code, variables = function.__code__, function.__globals__
-        # A decorator from a library, such as `np.errstate`, leads on to f's own code.
-        is_own = "__wrapped__" in vars(function) and "widenet" not in package_of(variables)
-        is_own = is_own or not is_library(package_of(variables), code)
-        # These classes convert their argument with np.asanyarray, and then only add and multiply.
-        is_own = is_own or variables.get("__package__") == "numpy.polynomial"
-        if not is_own or not can_rewrite(code) or id(code) in self._originals:
+        if not _leads_to_formulas(function) or not can_rewrite(code) or id(code) in self._originals:
             return function
         if id(code) not in self._copies:
             made = self._copies[id(code)] = rewrite(code, self, lambda name: Getters(self, name))
@@ -196,6 +191,19 @@ class Substitutes:
         copy = types.FunctionType(code, variables, None, defaults, function.__closure__)
         copy.__kwdefaults__ = function.__kwdefaults__
         return copy
+
+
+def _leads_to_formulas(function: types.FunctionType) -> bool:
+    """Return whether a function is worth rewriting."""
+    package = package_of(function.__globals__)
+    # scipy would pass symbols on to compiled solvers, which print the exceptions that they meet.
+    if package in ("scipy", "widenet"):
+        return False
+    return (
+        not is_library(package, function.__code__)
+        or "__wrapped__" in vars(function)  # A decorator, such as `np.errstate`.
+        or function.__globals__.get("__package__") == "numpy.polynomial"
+    )
 
 
 class Getters:
