@@ -20,18 +20,22 @@ from ...verify.composed.obstacle import Obstacle
 from ...verify.composed.ranges import Span
 from .closed_forms import closed_form
 from .curves import Curve
-from .kinked import kinked_fits, respelled
-from .policy import PIECES, Style
+from .kinked import TOO_MANY_KINKS, kinked_fits, respelled
+from .policy import KINKED, PIECES, Style
 from .sensitivity import Gains, Sensitivity, Slopes
 from .smooth import fit_smooth
 
 
 class Fit(NamedTuple):
-    """A piece's network, with its curve, and its (n,) slopes at the curve's points."""
+    """A piece's network, with its curve, and its (n,) slopes at the curve's points.
+
+    `work` is what proving it costs, if it is piecewise linear.
+    """
 
     network: Network
     curve: Curve
     slopes: Array
+    work: float = 0
 
 
 def fit_pieces(cells: Sensitivity, share: float) -> dict[Form, Fit]:
@@ -49,6 +53,8 @@ def fit_pieces(cells: Sensitivity, share: float) -> dict[Form, Fit]:
         tolerance = 2 ** (math.floor(2 * math.log2(tolerance)) / 2) if tolerance > 0 else 0
         program, span = plan.program(piece, argument), plan.atoms.span(argument)
         fit = fits[piece] = best_fit(program, span, tolerance, plan.style)
+        if sum({id(x): x.work for x in fits.values()}.values()) > KINKED.most_work:
+            raise Obstacle(TOO_MANY_KINKS)
         starts = np.searchsorted(fit.curve.points, edges[:-1], "right") - 1
         largest = np.maximum.reduceat(np.maximum(fit.slopes[:-1], fit.slopes[1:]), starts)
         gain = gain * Slopes(edges, largest).on_cells(cells.spans[argument])[:, None]
@@ -79,10 +85,11 @@ def _best_fit(program: tuple[Step, ...], span: Span, tolerance: float, style: St
         if not found:
             raise
     network = min(found, key=lambda option: option[:2])[2]
-    slopes = np.abs(network.jacobian(curve.points[:, None])).ravel()
+    slopes = np.nan_to_num(np.abs(network.jacobian(curve.points[:, None]))).ravel()
     if style.is_piecewise_linear:
         network = respelled(network, style.activation, curve.points)
-    return Fit(network, curve, np.nan_to_num(slopes))
+        return Fit(network, curve, slopes, curve.chords() * sum(network.widths))
+    return Fit(network, curve, slopes)
 
 
 def _candidates(curve: Curve, style: Style) -> Iterator[tuple[Network, bool]]:

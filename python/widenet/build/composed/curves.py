@@ -45,6 +45,13 @@ class Curve:
     def __call__(self, t: Array) -> Array:
         return evaluate(self.steps, -1, t[:, None])
 
+    def chords(self) -> float:
+        """Return about how many straight pieces follow it to its tolerance."""
+        gaps = self(self.points[:-1] / 2 + self.points[1:] / 2) - np.convolve(
+            self.values, [0.5, 0.5], "valid"
+        )
+        return float(np.sqrt(np.abs(gaps) / self.tolerance).sum())
+
     def error_of(self, network: Network) -> float:
         """Return a network's largest error at the points."""
         errors = np.abs(network(self.points[:, None])[:, 0] - self.values)
@@ -58,9 +65,11 @@ class Curve:
         while pending:
             low, high = panel = pending.pop()
             middle = low / 2 + high / 2
-            _, remainder, _, _, is_defined = self._inclusion.models([panel], PIECES.order)[
-                "outputs"
-            ][0]
+            # A kink on the very edge of a panel must count too.
+            beyond = PIECES.overlap * (high - low)
+            wider = max(low - beyond, self.span[0]), min(high + beyond, self.span[1])
+            (model,) = self._inclusion.models([wider], PIECES.order)["outputs"]
+            remainder, is_defined = model[1], model[4]
             can_halve = low < middle < high and high - low > finest
             before = panels[-1][1] - panels[-1][0] if panels else high - low
             if is_defined and remainder <= self.tolerance:

@@ -17,16 +17,20 @@ from ...core.extension import native
 from ...core.forms.interpolants import TwoSidedInterpolant
 from ...core.layers import Dense, as_dense
 from ...core.network import Network
+from ...verify.composed.obstacle import Obstacle
 from ..algebra import compose, linear, side_by_side
 from ..gates import MOST_TEETH, relu_square
 from .curves import Curve
 from .policy import KINKED
 
+TOO_MANY_KINKS = "it needs too many straight pieces to prove. A smooth activation needs far fewer"
+
 
 def kinked_fits(curve: Curve) -> Iterator[Network]:
-    """Yield networks within the curve's tolerance, or the nearest one that a table can follow."""
-    x, y, tolerance = _tabulate(curve)
-    tolerance *= 1 - KINKED.resolved
+    """Yield networks within the curve's tolerance."""
+    if curve.chords() > KINKED.most_chords:
+        raise Obstacle(TOO_MANY_KINKS)
+    (x, y), tolerance = _tabulate(curve), (1 - KINKED.resolved) * curve.tolerance
     knots = native.choose_knots(x, y[:, None] / tolerance)
     yield _broken_line(x[knots], y[knots, None])
     for teeth in KINKED.teeth if len(knots) > KINKED.few_knots else ():
@@ -36,16 +40,16 @@ def kinked_fits(curve: Curve) -> Iterator[Network]:
             return
 
 
-def _tabulate(curve: Curve) -> tuple[Array, Array, float]:
-    """Return (n,) points and values whose chords follow the curve, and the tolerance they allow."""
+def _tabulate(curve: Curve) -> tuple[Array, Array]:
+    """Return (n,) points and values whose chords follow the curve."""
     x, y = curve.points, curve.values
     while True:
         middles = x[:-1] / 2 + x[1:] / 2
         values = curve(middles)
         gaps = np.abs(values - y[:-1] / 2 - y[1:] / 2) * ((x[:-1] < middles) & (middles < x[1:]))
         split = np.flatnonzero(gaps > KINKED.resolved * curve.tolerance)
-        if not len(split) or len(x) + len(split) > KINKED.most_points:
-            return x, y, max(curve.tolerance, float(gaps.max()) / KINKED.resolved)
+        if not len(split) or len(x) > KINKED.most_chords / KINKED.resolved:
+            return x, y
         x, y = np.insert(x, split + 1, middles[split]), np.insert(y, split + 1, values[split])
 
 

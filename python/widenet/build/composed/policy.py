@@ -109,6 +109,7 @@ class CellPolicy:
 class PiecePolicy:
     # A piece is cut into panels on which Taylor models of this order meet the tolerance.
     order: int = 11
+    overlap: float = 1 / 32
     most_panels: int = 2000
     most_halvings: int = 200
     # The points in each panel, and at least in all.
@@ -160,7 +161,10 @@ class SmoothPolicy:
 class KinkedPolicy:
     # The curve is tabulated until chords are within this share of the tolerance.
     resolved: float = 1 / 30
-    most_points: int = 400_000
+    # A proof visits each straight piece of a network. These take it about a minute: so many in one
+    # curve, or their product with the neurons, over all curves.
+    most_chords: int = 60_000
+    most_work: float = 3e7
     # The sawtooth layers that are tried for parabolic arcs, if a broken line needs more knots.
     few_knots: int = 24
     teeth: tuple[int, ...] = 3, 5, 8, 25

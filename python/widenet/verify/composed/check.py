@@ -21,7 +21,7 @@ from .cells import Cut, overlaps, spans_on_cells
 from .decomposition import Decomposition
 from .forms import Form
 from .obstacle import Obstacle
-from .pieces import modulus, neuron_sizes, own_error, relative_error, widened
+from .pieces import PieceProver, neuron_sizes, widened
 from .ranges import Span
 
 # Each of these keeps the numbers in its span, and moves no other number away from them.
@@ -123,7 +123,8 @@ class _Checker:
         self._proofs: dict[Any, tuple[float, Array]] = {}
         self._hidden = functools.cache(self._extract)
         self._bound = functools.cache(self._prove)
-        self._modulus = functools.cache(modulus)
+        self._prover = PieceProver()
+        self._modulus = functools.cache(self._prover.modulus)
 
     def run(self, least_sizes: Array) -> tuple[Array, Array]:
         layout, info, outputs = self._layout, self._info, self._layout.ports[-1]
@@ -241,7 +242,7 @@ class _Checker:
             near, shift = shifts[meets[:, i]], _rounded_up(shifts[meets[:, i]].max())
             span = widened(segment := (edges[i], edges[i + 1]), shift)
             if (key := (*layers, steps, span)) not in self._proofs:
-                own = own_error(network, steps, span, piece.slack)
+                own = self._prover.own_error(network, steps, span, piece.slack)
                 self._proofs[key] = own, neuron_sizes(hidden, span)
             own, sizes[i] = self._proofs[key]
             moved = self._modulus(steps, segment, shift, piece.slack) if shift else 0
@@ -266,7 +267,8 @@ class _Checker:
         network = Network([*hidden, Dense([weights], last.bias[output], dtype=last.dtype)])
         steps, _ = self._atoms.program([port.meaning], argument.meaning)
         slack = piece.slack / max(map(abs, self._atoms.span(piece.meaning)))
-        return relative_error(network, steps, argument.span, _shifts(argument).max(), slack, least)
+        shift = _shifts(argument).max()
+        return self._prover.relative_error(network, steps, argument.span, shift, slack, least)
 
 
 def _shifts(argument: _Value) -> Array:
