@@ -1,7 +1,8 @@
 """Shows that the verifier's tests bite: each dropped remainder or allowance must fail one.
 
-It builds a copy of the checkout once, and then again for each mutant. It needs the test extra, with
-cmake, ninja, pybind11 and eigency. Arguments name the mutants to run; the default is all.
+It builds a copy of the checkout once, and then again for each mutant in C++. It needs the test
+extra, with cmake, ninja, pybind11 and eigency. Arguments name the mutants to run; the default is
+all. With "pieces", it runs those of the proof by pieces, on the checkout's own compiled modules.
 """
 
 import os
@@ -39,17 +40,54 @@ MUTANTS = {
         "Dtype::float64, TaylorAlgebra::perturbed(",
     ),
 }
+# The same, for the proof by pieces.
+PIECES = {
+    "port's error": ("check.py", "inherited += abs(weight) * value.errors", "pass"),
+    "piece's own error": ("check.py", "= own + moved", "= moved"),
+    "argument's error": ("check.py", "= own + moved", "= own"),
+    "argument beyond its range": ("pieces.py", "if not shift:", "if True:"),
+    "number of moves": ("check.py", "each * np.ceil(_INFLATION * near / step)", "each"),
+    "readout's mismatch": ("check.py", " + proved.total(mismatch)", ""),
+    "port's residual": ("check.py", "residual + inherited + rounding", "inherited + rounding"),
+    "port's rounding": ("check.py", "residual + inherited + rounding", "residual + inherited"),
+    "input's rounding": ("check.py", "(info.bits < 64)", "0"),
+    "carrier's range": ("check.py", "low <= span[0] and span[1] <= high", "True"),
+    "piece's other weights": ("check.py", "== whole.count_nonzero()", ">= 0"),
+    "neurons left out": ("check.py", "== [set(range(x.shape[0])) for x in layers]", ""),
+    "relative shift": ("check.py", "shift = _shifts(argument).max()", "shift = 0"),
+    "least size": ("check.py", "np.maximum(low, -high)", "np.maximum(high, -low)"),
+    "upper cell": ("cells.py", "cells.append(upper)", "cells.append(cells[cell])"),
+    "segments met": ("cells.py", "edges[:-1] <= spans[:, 1:]", "edges[:-1] <= spans[:, :1]"),
+    "goal of a range": ("ranges.py", "meet(self.spans[index], found)", "goal"),
+    "outward fraction": ("forms.py", "math.nextafter(nearest, math.inf)", "nearest"),
+    "rest of a factor": ("decomposition.py", "a - Form.number(span[0]), b)", "ZERO, b)"),
+    "squares' range": ("decomposition.py", "(-2, 2)", "(-1, 1)"),
+    "product's sign": ("decomposition.py", "scale *= math.prod(map(self._sign, logs))", "pass"),
+    "defined results": ("decomposition.py", "all(is_bounded(", "all(bool("),
+    "guards": ("proofs.py", "prove_guards(formula, domain, hints)", "None"),
+}
+PIECES_FOLDERS = ["python/widenet/verify/composed", "python/widenet/assess"]
+PIECES_TESTS = ["tests/verify/test_composed.py", "tests/build/test_composed.py"]
 TESTS = [
     f"tests/verify/test_{name}.py"
     for name in ("scalar_functions", "budgets", "enclosures", "soundness")
 ]
 
 
-def passes(root: Path) -> bool:
+def build(root: Path) -> None:
+    if not (root / "build").exists():
+        options = ["-DWIDENET_WIDE_VECTORS=OFF", f"-Dpybind11_DIR={pybind11.get_cmake_dir()}"]
+        options += ["-GNinja", "-Bbuild", f"-DPython_EXECUTABLE={sys.executable}"]
+        subprocess.run(["cmake", *options], cwd=root, check=True, stdout=subprocess.DEVNULL)
     subprocess.run(["cmake", "--build", "build"], cwd=root, check=True, stdout=subprocess.DEVNULL)
     for module in (root / "build").glob("_*.so"):
         shutil.copy(module, root / "python/widenet/core")
-    command = [sys.executable, "-m", "pytest", "-qx", *TESTS]
+
+
+def passes(root: Path, tests: list[str], builds: bool) -> bool:
+    if builds:
+        build(root)
+    command = [sys.executable, "-B", "-m", "pytest", "-qx", *tests]
     environment = os.environ | {"PYTHONPATH": str(root / "python")}
     status = subprocess.run(command, cwd=root, env=environment, capture_output=True).returncode
     assert status in (0, 1), f"pytest ended with {status}"
@@ -57,25 +95,27 @@ def passes(root: Path) -> bool:
 
 
 def main() -> None:
+    names = [*PIECES] if sys.argv[1:] == ["pieces"] else sys.argv[1:] or [*MUTANTS, *PIECES]
+    builds = any(name in MUTANTS for name in names)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder) / "widenet"
         checkout = Path(__file__).parents[1]
+        ignored = shutil.ignore_patterns("__pycache__", *["*.so"] * builds)
         for part in "cpp", "python", "tests":
-            shutil.copytree(checkout / part, root / part, ignore=shutil.ignore_patterns("*.so"))
+            shutil.copytree(checkout / part, root / part, ignore=ignored)
         for part in "CMakeLists.txt", "pyproject.toml":
             shutil.copy(checkout / part, root)
-        options = ["-DWIDENET_WIDE_VECTORS=OFF", f"-Dpybind11_DIR={pybind11.get_cmake_dir()}"]
-        options += ["-GNinja", "-Bbuild", f"-DPython_EXECUTABLE={sys.executable}"]
-        subprocess.run(["cmake", *options], cwd=root, check=True, stdout=subprocess.DEVNULL)
-        assert passes(root), "the tests fail with no mutation"
+        assert passes(root, TESTS * builds + PIECES_TESTS, builds), "tests fail with no mutation"
         survivors = 0
-        for name in sys.argv[1:] or MUTANTS:
-            file, old, new = MUTANTS[name]
-            path = next((root / "cpp").rglob(file))
+        for name in names:
+            file, old, new = (MUTANTS | PIECES)[name]
+            folders = ["cpp"] if name in MUTANTS else PIECES_FOLDERS
+            path = next(path for x in folders for path in (root / x).rglob(file))
             source = path.read_text()
             assert source.count(old) == 1, f"{name}: the text to replace has changed"
             path.write_text(source.replace(old, new))
-            survivors += (survived := passes(root))
+            survived = passes(root, TESTS if name in MUTANTS else PIECES_TESTS, builds)
+            survivors += survived
             print(f"{name}: {'SURVIVED' if survived else 'caught'}", flush=True)
             path.write_text(source)
     sys.exit(survivors > 0)

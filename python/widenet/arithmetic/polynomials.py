@@ -12,7 +12,7 @@ from ..assess.assess import assess_bound
 from ..assess.diagnosis import conclude
 from ..assess.estimates import Theorem
 from ..blocks import add, compose, linear
-from ..build.gates import MOST_TEETH, SMOOTH, gate_tree, relu_gate, relu_square, smooth_gate
+from ..build.gates import SMOOTH, gate_tree, relu_gate, relu_square, smooth_gate, teeth_for
 from ..build.scales import ROUNDING_LIMITS_IT, assess_scaled, best_scale
 from ..core.arguments import Array, finite_array, positive_integer, positive_number
 from ..core.environment import default_arithmetic
@@ -58,7 +58,7 @@ def square(domain: Any, tol: float, *, activation: str = "tanh") -> Approximatio
         return power(box, 2, tol=tol, activation=activation)
     ((low, high),) = box
     length, size = high - low, max(-low, high)
-    teeth, error = _teeth_for(length**2, 4 * size**2, positive_number(tol, "tol"))
+    teeth, error = teeth_for(length**2, 4 * size**2, positive_number(tol, "tol"))
     unit = linear([1 / length], -low / length)
     network = compose(linear([length**2], low**2), relu_square(teeth, 2 * low / length), unit)
     return _by_theorem(network, Target(np.square, box, True), error, tol)
@@ -110,7 +110,7 @@ def polynomial(
 
     if activation == "relu":
         gate_count = float(np.abs(heights) @ np.maximum(degrees - 1, 0))
-        teeth, error = _teeth_for(
+        teeth, error = teeth_for(
             gate_count, float(np.abs(heights) @ (degrees + 1)) * math.log2(2 + len(degrees)), tol
         )
         pair = relu_gate(teeth)
@@ -237,16 +237,6 @@ def _monomial(gate: Network, powers: Array, sizes: Array, height: float) -> Netw
         merged = np.bincount(group.ravel(), readout.weight[0])
         return shallow(step * rows / sizes, hidden.bias[0], height * merged, 0, hidden.activation)
     return compose(linear([height]), gate, counting, linear(np.diag(1 / sizes)))
-
-
-def _teeth_for(size: float, rounded: float, tol: float) -> tuple[int, float]:
-    """Return the fewest teeth for an error of size 4^(-teeth - 1), and that error with rounding."""
-    errors = {
-        m: size * 4.0 ** (-m - 1) + 16 * (m + 4) * _EPSILON * rounded
-        for m in range(1, MOST_TEETH + 1)
-    }
-    teeth = next((m for m in errors if errors[m] <= tol), min(errors, key=errors.__getitem__))
-    return teeth, errors[teeth]
 
 
 def _by_theorem(network: Network, target: Target, error: float, tol: float) -> Approximation:

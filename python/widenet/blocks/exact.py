@@ -1,11 +1,9 @@
 """Functions that ReLU networks compute exactly, apart from rounding."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ..build.algebra import compose, linear, pad_depth, repeated
+from ..build.gates import maxima
 from ..core.arguments import positive_integer
 from ..core.environment import default_arithmetic
 from ..core.network import Network, shallow
@@ -48,24 +46,3 @@ def minimum(n: int = 2) -> Network:
 
     largest = maximum(n)
     return compose(linear([-1]), largest, linear(-sparse.eye_array(largest.n_inputs)))
-
-
-def maxima(sizes: Sequence[int]) -> Network:
-    """Return the largest value in each of some runs of inputs, which have these lengths."""
-    from scipy import sparse
-
-    counts = np.array(sizes)
-    stages = [linear(sparse.eye_array(counts.sum()))]
-    while counts.max() > 1:
-        # max(a, b) is relu(b) - relu(-b) + relu(a - b). A lone b needs only the first two.
-        eye = sparse.eye_array(counts.sum(), format="csr")
-        place = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-        second = np.flatnonzero(place % 2 == 0)
-        paired = (place + 1 < np.repeat(counts, counts))[second]
-        b, a = eye[second], eye[second[paired] + 1]
-        keep = sparse.eye_array(len(second), format="csc")
-        weight = sparse.vstack([b, -b, a - b[np.flatnonzero(paired)]])
-        readout = sparse.hstack([keep, -keep, keep[:, np.flatnonzero(paired)]])
-        stages.append(shallow(weight, 0, readout, 0, "relu"))
-        counts = (counts + 1) // 2
-    return compose(*stages[::-1])

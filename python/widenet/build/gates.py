@@ -1,7 +1,8 @@
-"""Networks that multiply numbers in [-1, 1]."""
+"""Small networks that square, multiply and compare. Factors are in [-1, 1]."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -46,6 +47,16 @@ def absolute() -> Network:
     return shallow([[1], [-1]], 0, [1, 1], 0, "relu")
 
 
+def teeth_for(size: float, rounded: float, tol: float) -> tuple[int, float]:
+    """Return the fewest teeth for an error of size 4^(-teeth - 1), and that error with rounding."""
+    errors = {
+        m: size * 4.0 ** (-m - 1) + 16 * (m + 4) * math.ulp(1) * rounded
+        for m in range(1, MOST_TEETH + 1)
+    }
+    teeth = next((m for m in errors if errors[m] <= tol), min(errors, key=errors.__getitem__))
+    return teeth, errors[teeth]
+
+
 def relu_square(teeth: int, slope: float = 0) -> Network:
     """Return t^2 + slope t on [0, 1], too high by at most 4^(-teeth - 1): `teeth` layers of 3."""
     # The state is a sawtooth and a running sum, which an offset keeps positive.
@@ -70,3 +81,24 @@ def gate_tree(n: int, pair: Network, single: Callable[[], Network]) -> Network:
         levels.append(side_by_side(*[pair] * (n // 2), *([single()] if n % 2 else [])))
         n = (n + 1) // 2
     return compose(linear([1]), *levels[::-1])
+
+
+def maxima(sizes: Sequence[int]) -> Network:
+    """Return the largest value in each of some runs of inputs, which have these lengths."""
+    from scipy import sparse
+
+    counts = np.array(sizes)
+    stages = [linear(sparse.eye_array(counts.sum()))]
+    while counts.max() > 1:
+        # max(a, b) is relu(b) - relu(-b) + relu(a - b). A lone b needs only the first two.
+        eye = sparse.eye_array(counts.sum(), format="csr")
+        place = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        second = np.flatnonzero(place % 2 == 0)
+        paired = (place + 1 < np.repeat(counts, counts))[second]
+        b, a = eye[second], eye[second[paired] + 1]
+        keep = sparse.eye_array(len(second), format="csc")
+        weight = sparse.vstack([b, -b, a - b[np.flatnonzero(paired)]])
+        readout = sparse.hstack([keep, -keep, keep[:, np.flatnonzero(paired)]])
+        stages.append(shallow(weight, 0, readout, 0, "relu"))
+        counts = (counts + 1) // 2
+    return compose(*stages[::-1])

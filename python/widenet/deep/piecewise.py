@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..blocks import compose, linear, minimum
-from ..blocks.exact import maxima
+from ..build.gates import maxima
 from ..core.arguments import Array, as_index, shaped_array
 from ..core.environment import default_arithmetic
 from ..core.limits import limits

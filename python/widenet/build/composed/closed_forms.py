@@ -9,7 +9,7 @@ from ...core.arguments import Array
 from ...core.layers import Dense
 from ...core.network import Network
 from ..algebra import compose, linear, stack
-from ..gates import absolute
+from ..gates import absolute, maxima
 from .curves import Curve
 from .policy import PIECES, Style
 from .tightening import all_values
@@ -38,7 +38,9 @@ def closed_form(curve: Curve, style: Style) -> Network | None:
     if not network.widths:
         carrier = "relu" if style.is_piecewise_linear else "identity"
         shift = 1 - curve.span[0]
-        network = compose(network, Network([Dense([[1]], shift, carrier), Dense([[1]], -shift)]))
+        network = Network(
+            [Dense([[1]], shift, carrier), *compose(network, linear([[1]], -shift)).layers]
+        )
     return network
 
 
@@ -133,6 +135,5 @@ class _Writer:
             return self._neuron("relu", self._sum({a: sign, b: -sign}), sign, self._values[b][0])
         if "relu" not in self._activations:
             raise _NoClosedForm
-        hidden = Dense([[sign, -sign], [0, 1], [0, -1]], 0, "relu")
-        gate = Network([hidden, Dense([[sign, 1, -1]], 0)])
+        gate = compose(linear([[sign]]), maxima([2]), linear(sign * np.eye(2)))
         return compose(gate, stack(self.network(a), self.network(b)))

@@ -5,7 +5,6 @@ spline is a broken line plus A z^2 - B w^2, where z and w are broken lines in [0
 knots: on each arc, one of them has the slope that gives its curvature. Sawtooth layers square them.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,7 +18,7 @@ from ...core.layers import Dense, as_dense
 from ...core.network import Network
 from ...verify.composed.obstacle import Obstacle
 from ..algebra import compose, linear, side_by_side
-from ..gates import MOST_TEETH, relu_square
+from ..gates import relu_square, teeth_for
 from .curves import Curve
 from .policy import KINKED
 
@@ -89,10 +88,9 @@ def _spline(x: Array, y: Array, bends: Array, tolerance: float) -> Network:
     lines, parts, heights, constant = [], [], [], 0.0
     for sign in signs:
         height, zigzag = _zigzag(np.maximum(sign * bends, 0))
-        # The squarer is too high by up to 4^(-teeth - 1), half of which the constant takes off.
-        needed = math.log(height * len(signs) / (2 * tolerance), 4) - 1
-        teeth = min(max(math.ceil(needed), 1), MOST_TEETH)
-        constant -= sign * height * 4.0 ** (-teeth - 1) / 2
+        # The squarer errs only upward, so the constant takes off half of its excess.
+        teeth, excess = teeth_for(height, 0, 2 * tolerance / len(signs))
+        constant -= sign * excess / 2
         y = y - sign * height * zigzag**2
         lines.append(zigzag)
         parts.append(relu_square(teeth))

@@ -184,15 +184,18 @@ class _Composer:
 
         def heights_at(trials: Array, who: Array) -> Array:
             values = values_at(trials.reshape(-1, target.dimension)).reshape(*trials.shape[:2], -1)
-            heights: Array = np.dstack([values, -values])[np.arange(len(who)), :, who]
+            heights: Array = np.dstack([values, -values] * 2)[np.arange(len(who)), :, who]
             return np.nan_to_num(heights, nan=-np.inf)
 
         unit = scatter(ROUTE.samples, target.dimension, self._rng)
         unit[-1] = 0.5
         if self._request.tolerance.share_of_range != math.inf:
             heights = np.nan_to_num(np.hstack([values := values_at(unit), -values]), nan=-np.inf)
-            starts, step = unit[heights.argmax(axis=0)], np.array(ROUTE.step)
-            peaks, _ = climb(heights_at, starts, heights.max(axis=0), step, self._rng, ROUTE.rounds)
+            # Each extreme has a climber from the best point, and one from the middle.
+            kinds = np.arange(heights.shape[1])
+            rows, step = np.append(heights.argmax(axis=0), 0 * kinds - 1), np.array(ROUTE.step)
+            first = heights[rows, np.tile(kinds, 2)]
+            peaks, _ = climb(heights_at, unit[rows], first, step, self._rng, ROUTE.rounds)
             samples.add(target.from_unit(peaks))
         count = int(min(len(unit), ROUTE.sample_share * samples.calls_left))
         samples.probe(unit[len(unit) - count :], self._rng)

@@ -75,7 +75,7 @@ class PieceProver:
         slack: float,
         least: float,
     ) -> float:
-        """Bound network(t + s) - formula(t), as a share of the larger of |formula(t)| and `least`."""
+        """Bound network(t + s) - formula(t), over the larger of |formula(t)| and `least`."""
         shifted = Network([Dense([[1, 1]], 0, dtype=network.dtype), *network.layers])
         return self._largest_gap(shifted, steps, (span, (-shift, shift)), slack, np.array([least]))
 
