@@ -23,6 +23,7 @@ from .curves import Curve
 from .kinked import TOO_MANY_KINKS, kinked_fits, respelled
 from .policy import KINKED, PIECES, Style
 from .sensitivity import Gains, Sensitivity, Slopes
+from .shrinking import shrunk
 from .smooth import fit_smooth
 
 
@@ -99,4 +100,4 @@ def _candidates(curve: Curve, style: Style) -> Iterator[tuple[Network, bool]]:
     if style.is_piecewise_linear:
         yield from ((network, False) for network in kinked_fits(curve))
     else:
-        yield fit_smooth(curve, style), False
+        yield shrunk(fit_smooth(curve, style), curve, style), False

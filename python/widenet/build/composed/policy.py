@@ -36,7 +36,7 @@ class RoutePolicy:
     spare_width: int = 200
     spare_seconds: float = 10
     # After a near miss, a direct proof is still tried this many digits past its usual reach.
-    long_shot: float = 2
+    long_shot: float = 1
     # The samples that check the formula and give its range, within a share of the calls.
     samples: int = 256
     sample_share: float = 1 / 4
@@ -82,8 +82,9 @@ class RangePolicy:
 @dataclass(frozen=True)
 class CellPolicy:
     # The box is cut until no cell magnifies errors this many times more than the worst of some
-    # points does, if it is worse than that by a further factor.
+    # points does, if it is worse than that by a further factor. After a miss, both are less.
     enough: float = 4
+    enough_after_miss: float = 1.5
     points: int = 500
     worthwhile: float = 5
     # Limits on inputs, on cells, and on the coefficients of all Taylor models on the way.
@@ -158,6 +159,21 @@ class SmoothPolicy:
 
 
 @dataclass(frozen=True)
+class ShrinkingPolicy:
+    # Layers of these sizes are tried again with these shares of their neurons, fewest first.
+    neurons: tuple[int, int] = 4, 130
+    shares: tuple[float, ...] = 0.2, 0.3, 0.45, 0.7
+    points_per_neuron: int = 8
+    # The steps of each try, which ends at this share of the tolerance.
+    steps: int = 40
+    goal: float = 0.7
+    # The first damping, its factor after each trial, and the trials of one step.
+    damping: float = 1
+    factor: float = 4
+    retries: int = 5
+
+
+@dataclass(frozen=True)
 class KinkedPolicy:
     # The curve is tabulated until chords are within this share of the tolerance.
     resolved: float = 1 / 30
@@ -171,4 +187,4 @@ class KinkedPolicy:
 
 
 ROUTE, RANGES, CELLS, PIECES = RoutePolicy(), RangePolicy(), CellPolicy(), PiecePolicy()
-SMOOTH, KINKED = SmoothPolicy(), KinkedPolicy()
+SMOOTH, SHRINKING, KINKED = SmoothPolicy(), ShrinkingPolicy(), KinkedPolicy()

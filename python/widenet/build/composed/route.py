@@ -47,6 +47,8 @@ def with_either_proof(
             request = replace(
                 request, max_width=min(ROUTE.spare_width, request.max_width or sys.maxsize)
             )
+    if is_first and by_pieces.why and by_pieces.digits_past_reach > ROUTE.long_shot:
+        request.prover.insisting_seconds = ROUTE.spare_seconds  # The fit is only for `.best`.
     try:
         return fitted(request)
     except OutOfTime:
@@ -55,7 +57,7 @@ def with_either_proof(
     except ToleranceError as error:
         if not by_pieces.model:
             if by_pieces.why:
-                error.args = (f"{error} {by_pieces.why}",)
+                error.args = (f"{str(error).removesuffix('.')}. {by_pieces.why}",)
             raise
     assert by_pieces.model
     return by_pieces.model
@@ -159,11 +161,14 @@ class _Composer:
         for cells in options:
             try:
                 # Cells save digits, which cost nothing where the pieces are closed forms.
-                if self._style.may_mix and self._refine(cells, found):
+                if not self._style.may_mix:
+                    cells.cut(self._rng, has_missed=False)
+                if self._refine(cells, found):
                     return
-                cells.cut(self._rng)
-                if (cells.cuts or not self._style.may_mix) and self._refine(cells, found):
-                    return
+                if not cells.cuts:
+                    cells.cut(self._rng, has_missed=True)
+                    if cells.cuts and self._refine(cells, found):
+                        return
             except Obstacle as obstacle:
                 obstacles.append(str(obstacle))
 

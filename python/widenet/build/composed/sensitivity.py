@@ -97,7 +97,7 @@ class Sensitivity:
             total += gain.max(axis=1) * self._widths[argument]
         return np.nan_to_num(total, nan=math.inf)
 
-    def cut(self, rng: np.random.Generator) -> None:
+    def cut(self, rng: np.random.Generator, has_missed: bool) -> None:
         """Halve the worst cells along their best axes, for as long as that is worth the work."""
         box, atoms = self.plan.decomposition.box, self.plan.atoms
         axes = [axis for axis, (low, high) in enumerate(box) if low < high]
@@ -108,8 +108,9 @@ class Sensitivity:
         values = all_values(local.steps, points)
         whole = np.stack([*self.spans.values()], axis=1)
         at_points = np.column_stack([values[i] for i in local.places]).clip(*whole[0].T)
-        goal = CELLS.enough * self.magnification(np.stack([at_points] * 2, axis=-1)).max()
-        if self.worst <= CELLS.worthwhile * goal:
+        least = self.magnification(np.stack([at_points] * 2, axis=-1)).max()
+        goal = least * (CELLS.enough_after_miss if has_missed else CELLS.enough)
+        if self.worst <= goal * (1 if has_missed else CELLS.worthwhile):
             return
         is_sum = [
             len(atoms.varying(form).terms) > 1 or form.last >= len(box) for form in self._forms
@@ -125,7 +126,7 @@ class Sensitivity:
             # Where no one cut gains anything yet, the best is the one that narrows the spans most.
             shares = np.diff(spans)[..., 0] / np.diff(whole)[..., 0]
             narrowing = np.log(np.nan_to_num(shares) + CELLS.narrowest)[:, is_sum].mean(axis=1)
-            scores = np.log(found + goal / CELLS.enough) + CELLS.narrowing * narrowing
+            scores = np.log(found + least) + CELLS.narrowing * narrowing
             best = scores.reshape(-1, len(axes), 2).sum(axis=2).argmin(axis=1)
             for choice in (best + len(axes) * np.arange(len(best))).tolist():
                 self.cuts.append(cut := cuts[choice])

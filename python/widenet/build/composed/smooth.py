@@ -30,8 +30,7 @@ def fit_smooth(curve: Curve, style: Style) -> Network:
     features /= sizes[:, None]
     means, level = features.mean(axis=1), curve.values.mean()
     scale = float(np.abs(curve.values - level).max()) or 1.0
-    epsilon, tolerance = float(np.finfo(style.dtype).eps), curve.tolerance / scale
-    ridge = max(SMOOTH.ridge * tolerance, SMOOTH.least_ridge * epsilon) * len(curve.points) ** 0.5
+    tolerance, ridge = curve.tolerance / scale, ridge_for(curve, style) * len(curve.points) ** 0.5
 
     # A row for each candidate and one for the values. Each choice adds a column for its ridge.
     n, most = len(curve.points), min(SMOOTH.most_neurons, len(weights))
@@ -51,8 +50,7 @@ def fit_smooth(curve: Curve, style: Style) -> Network:
         overlaps[k] = active @ direction
         linalg.blas.dger(-1.0, overlaps[k], direction, a=active, overwrite_a=True)
         readout = linalg.solve_triangular(overlaps[: k + 1, chosen], overlaps[: k + 1, -1])
-        rounding = epsilon * (SMOOTH.roundings + k) * np.abs(readout).sum()
-        if (error := np.abs(active[-1, :n]).max() + rounding) < best[0]:
+        if (error := np.abs(active[-1, :n]).max() + rounding_of(readout, style)) < best[0]:
             best = error, readout
         if error <= tolerance or k > len(best[1]) + SMOOTH.patience:
             break
@@ -62,6 +60,18 @@ def fit_smooth(curve: Curve, style: Style) -> Network:
     return shallow(
         weights[used, None], biases[used], [readout / sizes[used]], constant, style.activation
     )
+
+
+def ridge_for(curve: Curve, style: Style) -> float:
+    """Return the error that a readout of 1 counts as, for a neuron of size 1."""
+    share = curve.tolerance / (float(np.ptp(curve.values)) / 2 + curve.tolerance)
+    return max(SMOOTH.ridge * share, SMOOTH.least_ridge * float(np.finfo(style.dtype).eps))
+
+
+def rounding_of(readout: Array, style: Style) -> float:
+    """Return about what a proof allows for rounding, in neurons of size 1."""
+    roundings = SMOOTH.roundings + len(readout)
+    return roundings * float(np.finfo(style.dtype).eps) * float(np.abs(readout).sum())
 
 
 def _candidates(curve: Curve, activation: str) -> Array:
