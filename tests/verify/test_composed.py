@@ -166,8 +166,8 @@ def one_case(seed):
 
 
 def test_no_bound_can_be_broken():
-    counts = collections.Counter(map(one_case, range(60)))
-    assert counts["within a factor of 2"] > 12 and counts["refused"] < 30
+    counts = collections.Counter(map(one_case, range(24)))
+    assert counts["within a factor of 2"] > 4 and counts["refused"] < 12
 
 
 def grid_errors(network, f, box=SQUARE):

@@ -1,7 +1,7 @@
 """Laying fitted pieces out in layers, with ports that add them up and carry values between them.
 
-Each piece comes as late as it can. A port stands between pieces, so weights grow with the sum of
-their sizes, and not the product. Layers are filled from the outputs backward.
+Pieces come as late as they can, or as early, whichever leaves less to carry. A port stands between
+them, so weights grow with the sum of their sizes, and not the product.
 """
 
 import collections
@@ -58,23 +58,46 @@ class _Layer:
 
 def assemble(cells: Sensitivity, fits: dict[Form, Fit], scalar: bool) -> tuple[Network, Layout]:
     """Return the network, and the layout that lets it be checked."""
-    return _Assembly(cells, fits).run(scalar)
+    late, depth = _latest_ends(cells.plan, fits)
+    schedules = (
+        [late] if (early := _earliest_ends(cells.plan, fits, late)) == late else [late, early]
+    )
+    options = [_Assembly(cells, fits, ends, depth).run(scalar) for ends in schedules]
+    return min(options, key=lambda option: sum(option[0].widths))
+
+
+def _latest_ends(plan: Plan, fits: dict[Form, Fit]) -> tuple[dict[Form, int], int]:
+    """Return the last layer that each piece can end in, and the layer of the outputs."""
+    # How many layers before the outputs each source is first needed.
+    heights: dict[Form, int] = collections.defaultdict(lambda: 1)
+    for piece, fit in fits.items():
+        argument, height = plan.argument(piece), heights[piece] + len(fit.network.widths)
+        for source in plan.sources(argument):
+            heights[source] = max(heights[source], height + (source != argument))
+    if (depth := max(heights.values(), default=1)) > limits.layers:
+        raise Obstacle(f"it needs over {limits.layers:,} layers")
+    return {piece: depth - heights[piece] for piece in fits}, depth
+
+
+def _earliest_ends(plan: Plan, fits: dict[Form, Fit], late: dict[Form, int]) -> dict[Form, int]:
+    """A piece that is a whole output stays late, since carrying it would lose its small values."""
+    outputs = [[*plan.sources(result)] for result in plan.decomposition.results]
+    ends: dict[Form, int] = {}
+    for piece, fit in reversed(fits.items()):
+        argument = plan.argument(piece)
+        start = max(ends.get(x, 0) + (x != argument) for x in plan.sources(argument))
+        ends[piece] = late[piece] if [piece] in outputs else start + len(fit.network.widths)
+    return ends
 
 
 class _Assembly:
-    def __init__(self, cells: Sensitivity, fits: dict[Form, Fit]) -> None:
+    """Layers are filled from the outputs backward, so each carries only what is needed later."""
+
+    def __init__(
+        self, cells: Sensitivity, fits: dict[Form, Fit], ends: dict[Form, int], depth: int
+    ) -> None:
         plan = cells.plan
-        self._cells, self._plan, self._style = cells, plan, plan.style
-        # How many layers before the outputs each source is first needed.
-        heights: dict[Form, int] = collections.defaultdict(lambda: 1)
-        for piece, fit in fits.items():
-            argument, height = plan.argument(piece), heights[piece] + len(fit.network.widths)
-            for source in plan.sources(argument):
-                heights[source] = max(heights[source], height + (source != argument))
-        depth = max(heights.values(), default=1)
-        if depth > limits.layers:
-            raise Obstacle(f"it needs over {limits.layers:,} layers")
-        self._ends = {piece: depth - heights[piece] for piece in fits}
+        self._cells, self._plan, self._style, self._ends = cells, plan, plan.style, ends
         self._layers = [_Layer() for _ in range(depth + 1)]
         for axis in range(len(plan.decomposition.box)):
             self._layers[0].port(plan.atoms.roots[axis], "identity")

@@ -167,6 +167,8 @@ class ShrinkingPolicy:
     # The steps of each try, which ends at this share of the tolerance.
     steps: int = 40
     goal: float = 0.7
+    # It is given up if this gain in every step that is left would not get there.
+    best_gain: float = 1.4
     # The first damping, its factor after each trial, and the trials of one step.
     damping: float = 1
     factor: float = 4

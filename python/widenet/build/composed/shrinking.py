@@ -62,8 +62,8 @@ class _Projection:
     def descend(self, neurons: Array) -> Array:
         z, basis, readout, residuals = self._solve(neurons)
         damping, goal = SHRINKING.damping, SHRINKING.goal * self._curve.tolerance
-        for _ in range(SHRINKING.steps):
-            if np.abs(residuals[: len(z)]).max() <= goal:
+        for left in range(SHRINKING.steps, 0, -1):
+            if not 1 < np.abs(residuals[: len(z)]).max() / goal < SHRINKING.best_gain**left:
                 break
             slopes = self._neuron.jacobian(z.reshape(-1, 1)).reshape(z.shape) * readout[:-1]
             jacobian = np.zeros((len(basis), 2 * z.shape[1]))
