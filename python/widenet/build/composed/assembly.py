@@ -22,6 +22,7 @@ from ...verify.composed.forms import Form
 from ...verify.composed.obstacle import Obstacle
 from ..algebra import compact
 from .budget import Fit
+from .plan import Plan
 from .policy import PIECES
 from .sensitivity import Sensitivity
 

@@ -245,7 +245,7 @@ class _Checker:
                 own = self._prover.own_error(network, steps, span, piece.slack)
                 self._proofs[key] = own, neuron_sizes(hidden, span)
             own, sizes[i] = self._proofs[key]
-            moved = self._modulus(steps, segment, shift, piece.slack) if shift else 0
+            moved: Array | float = self._modulus(steps, segment, shift, piece.slack) if shift else 0
             if near.min() < shift / 2:
                 # A modulus of continuity is subadditive.
                 step = max(near.min() / _FEWEST_MOVES, shift / _MOST_MOVES)
