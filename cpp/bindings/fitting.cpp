@@ -61,7 +61,7 @@ void register_qr(py::module_& module) {
           py::arg(), py::arg(), py::arg(), py::arg(), py::arg(), py::arg("tangents") = py::none())
       .def("add_diagonal",
            [](StreamingQR& self, const Doubles& diagonal) {
-             without_gil([&, d = entries(diagonal, self.unknowns)] { self.add_diagonal(d); });
+             without_gil([&, d = entries(diagonal, self.unknowns)] { self.add_diagonal({d, d + self.unknowns}); });
            })
       .def("matrix",
            [](const StreamingQR& self) {
@@ -77,20 +77,35 @@ void register_qr(py::module_& module) {
       });
 }
 
+using Layers = std::vector<std::pair<py::array, ActivationNames>>;
+
+LayerStack stack_of(const WeightedRows& table, const Layers& layers) {
+  std::vector<LayerView> views;
+  for (const auto& [weights, activation] : layers) views.push_back({view(weights), activation});
+  return {table.points.cols, views};
+}
+
 void register_gauss_newton(py::module_& module) {
   py::classh<GaussNewton>(module, "GaussNewton")
-      .def(py::init([](const py::array& points, const py::array& residuals, const py::array& scales,
-                       const py::array& hidden, const std::string& activation,
-                       const py::array& readout, const Indices& free_weights, double ridge,
-                       const Tangents& tangents) {
-        const WeightedRows table = rows_of(points, residuals, scales, tangents);
-        return result_without_gil(
-            [&, w = view(hidden), v = view(readout), places = to_vector(free_weights)] {
-              return std::make_unique<GaussNewton>(table, w, activation, v, places, ridge);
-            });
+      .def(py::init([](const py::array& points, const py::array& scales, const Layers& layers,
+                       const py::array& readout, const Indices& free_weights,
+                       std::optional<double> ridge, bool by_qr, const Tangents& tangents) {
+        const WeightedRows table = rows_of(points, scales, scales, tangents);
+        const LayerStack stack = stack_of(table, layers);
+        return result_without_gil([&, v = view(readout), places = to_vector(free_weights)] {
+          return std::make_unique<GaussNewton>(stack, table, v, places, ridge, by_qr);
+        });
       }))
       .def("merge", [](GaussNewton& self,
                        const GaussNewton& other) { without_gil([&] { self.merge(other); }); })
+      .def("diagonal",
+           [](const GaussNewton& self) {
+             return filled({self.size}, [&](double* out) { self.write_diagonal(out); });
+           })
+      .def("corner",
+           [](const GaussNewton& self, Index count) {
+             return filled({count, count}, [&](double* out) { self.write_corner(count, out); });
+           })
       .def("factor",
            [](GaussNewton& self, const Doubles& damping) {
              return result_without_gil(
@@ -100,15 +115,26 @@ void register_gauss_newton(py::module_& module) {
         return filled({self.size},
                       [&, b = entries(rhs, self.size)](double* out) { self.solve(b, out); });
       });
-  module.def("descent",
-             [](const py::array& points, const py::array& residuals, const py::array& scales,
-                const py::array& hidden, const std::string& activation, const py::array& readout,
-                const Tangents& tangents) {
-               const WeightedRows table = rows_of(points, residuals, scales, tangents);
-               const MatrixView w = view(hidden), v = view(readout);
-               return filled({w.rows, w.cols},
-                             [&](double* out) { write_descent(table, w, activation, v, out); });
-             });
+  module.def("descent", [](const py::array& points, const py::array& residuals,
+                           const py::array& scales, const Layers& layers, const py::array& readout,
+                           const Tangents& tangents) {
+    const WeightedRows table = rows_of(points, residuals, scales, tangents);
+    const LayerStack stack = stack_of(table, layers);
+    return filled({stack.size},
+                  [&, v = view(readout)](double* out) { write_descent(stack, table, v, out); });
+  });
+  module.def("forward", [](const py::array& points, const Layers& layers,
+                           const Tangents& tangents) {
+    const WeightedRows table = rows_of(points, points, points, tangents);
+    const LayerStack stack = stack_of(table, layers);
+    py::array_t<double> rates({table.tangents.rows, stack.width() + 1});
+    const auto values = filled(
+        {table.points.rows, stack.width() + 1},
+        [&, of_tangents = rates.mutable_data()](double* out) {
+          write_forward(stack, table, out, of_tangents);
+        });
+    return py::make_tuple(values, rates);
+  });
 }
 
 void register_trainer(py::module_& module) {

@@ -5,11 +5,22 @@
 #include "kernels/products.hpp"
 
 namespace widenet {
+namespace {
+
+// The transpose of a matrix that has a row for each neuron, in the same columns as the features.
+Panels by_neuron(const MatrixView& matrix) {
+  Panels panels(matrix.cols, matrix.rows + 1);
+  for (Index h = 0; h < matrix.rows && matrix.cols > 0; ++h) {
+    matrix.transposed().copy({0, matrix.cols}, {h, 1}, &panels.at(0, h + 1), kPanel);
+  }
+  return panels;
+}
+
+}  // namespace
 
 void Block::load(Index index) {
-  const Index values = table_.value_rows(), past = index - table_.value_blocks();
-  const Range rows = past < 0 ? Range{0, values}.piece(index, kBlockRows)
-                              : Range{values, table_.tangents.rows}.piece(past, kBlockRows);
+  const Index values = table_.value_rows();
+  const Range rows = table_.block(index);
   const auto read = [&](const MatrixView& from, Buffer<double>& memory, Index skipped = 0) {
     const RowSpan<double> to = memory.rows(rows.count, from.cols);
     from.copy({rows.first - skipped, rows.count}, {0, from.cols}, to.data, to.stride);
@@ -18,7 +29,7 @@ void Block::load(Index index) {
   points = read(table_.points, memory_[0]);
   targets = read(table_.targets, memory_[1]);
   scales = read(table_.scales, memory_[2]);
-  tangents = past < 0 ? RowSpan<double>{} : read(table_.tangents, memory_[3], values);
+  tangents = rows.first < values ? RowSpan<double>{} : read(table_.tangents, memory_[3], values);
   for (Index r = 0; r < rows.count; ++r) {
     for (Index o = 0; o < targets.stride; ++o) targets[r][o] *= *scales[r];
   }
@@ -37,26 +48,10 @@ Features::Features(const WeightedRows& table, const MatrixView& hidden,
   }
 }
 
-Panels Features::by_neuron(const MatrixView& matrix) {
-  Panels panels(matrix.cols, matrix.rows + 1);
-  for (Index h = 0; h < matrix.rows && matrix.cols > 0; ++h) {
-    matrix.transposed().copy({0, matrix.cols}, {h, 1}, &panels.at(0, h + 1), kPanel);
-  }
-  return panels;
-}
-
 void Features::write(const Block& block, Index panel, RowSpan<double> to) const {
   if (!block.has_tangents()) return write_scaled(block, panel, activation_.value, 1, to);
   write_scaled(block, panel, activation_.slope, 0, to);
   times_rates(block, panel, to);
-}
-
-void Features::write_slopes(const Block& block, Index panel, RowSpan<double> of_point,
-                            RowSpan<double> of_tangent) const {
-  if (!block.has_tangents()) return write_scaled(block, panel, activation_.slope, 0, of_point);
-  write_scaled(block, panel, activation_.slope, 0, of_tangent);
-  write_scaled(block, panel, activation_.curvature, 0, of_point);
-  times_rates(block, panel, of_point);
 }
 
 void Features::write_scaled(const Block& block, Index panel, Activation<double>::Map map,

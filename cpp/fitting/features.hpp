@@ -1,5 +1,4 @@
-// The features of a hidden layer on a table, and their derivatives by its weights, a block of rows
-// at a time.
+// The features of a hidden layer on a table, a block of rows at a time.
 //
 // With activation s and weights w, a neuron's feature on a value row at x is s(w . x). On a
 // derivative row it is the derivative of that along the row's tangent t: s'(w . x) (w . t).
@@ -24,6 +23,11 @@ struct WeightedRows {
   Index value_rows() const { return points.rows - tangents.rows; }
   Index value_blocks() const { return ceil_div(value_rows(), kBlockRows); }
   Index blocks() const { return value_blocks() + ceil_div(tangents.rows, kBlockRows); }
+  Range block(Index index) const {
+    const Index past = index - value_blocks();
+    return past < 0 ? Range{0, value_rows()}.piece(index, kBlockRows)
+                    : Range{value_rows(), tangents.rows}.piece(past, kBlockRows);
+  }
 };
 
 // Up to kBlockRows rows of a table, converted and contiguous. The targets are scaled.
@@ -47,16 +51,8 @@ class Features {
   // `hidden` is (H, d + 1). Throws std::invalid_argument unless the shapes agree.
   Features(const WeightedRows& table, const MatrixView& hidden, const std::string& activation);
 
-  // The transpose of a matrix that has a row for each neuron, in the same columns as the features.
-  static Panels by_neuron(const MatrixView& matrix);
-
   // Writes one panel of a block's scaled features, padded with zeros.
   void write(const Block& block, Index panel, RowSpan<double> to) const;
-
-  // Writes the factors of their derivatives by a neuron's weights, which are
-  // of_point x + of_tangent t. `of_tangent` is written only if the block has tangents.
-  void write_slopes(const Block& block, Index panel, RowSpan<double> of_point,
-                    RowSpan<double> of_tangent) const;
 
   const Index columns;
 

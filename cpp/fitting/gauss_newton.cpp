@@ -2,6 +2,8 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
+#include <span>
 #include <stdexcept>
 
 #include "kernels/products.hpp"
@@ -10,149 +12,187 @@
 namespace widenet {
 namespace {
 
-// The Gram matrix of [features, padding, derivatives by the free weights]. The
-// derivatives leave out the readout, so that one matrix serves every output.
-Upper gram(const WeightedRows& table, const Features& features,
-           const std::vector<std::int64_t>& free_weights) {
-  const Index size = std::ssize(free_weights), inputs = table.points.cols;
-  const Index start = ceil_div(features.columns, kPanel), panels = ceil_div(size, kPanel);
-  Upper sums(start * kPanel + size);
-  Block block(table);
-  Panels rows(kBlockRows, start * kPanel + size), slopes(kBlockRows, features.columns);
-  Panels tangent_slopes(table.tangents.rows ? kBlockRows : 0, features.columns);
-  parallel_for(table.blocks(), 1, [&](Index index, int) {
-    block.load(index);
-    rows.rows = slopes.rows = block.points.count;
-    tangent_slopes.rows = block.tangents.count;
-    parallel_for(start, threads_for_panels(2 * start, rows.rows), [&](Index p, int) {
-      features.write(block, p, rows[p]);
-      features.write_slopes(block, p, slopes[p], tangent_slopes[p]);
-    });
-    parallel_for(panels, threads_for_panels(panels, rows.rows / 2), [&](Index p, int) {
-      const Range weights = Range{0, size}.piece(p, kPanel);
-      const double* slope[kPanel];
-      Index axis[kPanel];
-      const auto select = [&](const Panels& from) {
-        for (Index j = 0; j < weights.count; ++j) {
-          slope[j] = &from.at(0, 1 + free_weights[weights.first + j] / inputs);
-          axis[j] = free_weights[weights.first + j] % inputs;
-        }
-      };
-      select(slopes);
-      const RowSpan<double> to = rows[start + p], x = block.points;
-      for (Index r = 0; r < to.count; ++r) {
-        for (Index j = 0; j < weights.count; ++j) to[r][j] = slope[j][r * kPanel] * x[r][axis[j]];
+// Up to this many columns, threads take shares of the rows, each with its own matrix.
+constexpr Index kMostColumnsToShare = 1024;
+// A share has at least this many blocks, which pay for clearing and adding its matrix.
+constexpr Index kBlocksInShare = 4, kMostShares = 8;
+
+// A column of the Jacobian on one block: left[0] right[0], plus left[1] right[1] with tangents.
+struct Column {
+  const double *left[2], *right[2];
+};
+
+void write_panel(std::span<const Column> columns, bool has_tangents, RowSpan<double> to) {
+  for (int term = 0; term <= has_tangents; ++term) {
+    // A cache line of each factor at a time, which the compiler multiplies as one vector.
+    constexpr Index kRun = kCacheLine / sizeof(double);
+    for (Index first = 0; first < to.count; first += kRun) {
+      alignas(kCacheLine) double products[kPanel][kRun] = {};
+      for (Index j = 0; j < std::ssize(columns); ++j) {
+        const double *a = columns[j].left[term] + first, *b = columns[j].right[term] + first;
+        for (Index r = 0; r < kRun; ++r) products[j][r] = a[r] * b[r];
       }
-      if (!block.has_tangents()) return;
-      select(tangent_slopes);
-      const RowSpan<double> t = block.tangents;
-      for (Index r = 0; r < to.count; ++r) {
-        for (Index j = 0; j < weights.count; ++j) to[r][j] += slope[j][r * kPanel] * t[r][axis[j]];
+      for (Index r = 0; r < kRun; ++r) {
+        double* const row = to[first + r];
+        for (Index j = 0; j < kPanel; ++j) row[j] = products[j][r] + (term ? row[j] : 0);
       }
+    }
+  }
+}
+
+struct Gram {
+  explicit Gram(Index size) : sums(size) {}
+  void absorb(const Panels& rows) { sums.add_gram(rows); }
+  void merge(const Gram& other) { sums.add(other.sums); }
+
+  Upper sums;
+};
+
+struct Root : StreamingQR {
+  explicit Root(Index size) : StreamingQR(size, 0) {}
+};
+
+// The Gram matrix or its Root, of [features, padding, derivatives by the weights], with `features`
+// columns of the first kind. The derivatives are of the last layer's results times `seed`.
+template <class Sums>
+Sums accumulate(const LayerStack& stack, const WeightedRows& table, const std::vector<double>& seed,
+           const std::vector<WeightIndex>& weights, Index features) {
+  const Index start = round_up(features, kPanel), size = start + std::ssize(weights);
+  const auto add_blocks = [&](Sums& sums, Range blocks) {
+    Tape tape(stack, table);
+    Panels rows(kBlockRows, size);
+    alignas(kCacheLine) double scales[kBlockRows] = {}, zeros[kBlockRows] = {};
+    const Tape::Stage& last = tape[stack.depth()];
+    std::vector<Column> columns(size, {{zeros, zeros}, {zeros, zeros}});
+    for (Index i = 0; const auto [l, neuron, input] : weights) {
+      Column& column = columns[start + i++] = {{tape[l].adjoints[neuron]}, {tape[l].inputs[input]}};
+      if (!table.tangents.rows) continue;
+      column.left[1] = tape[l].rate_adjoints[neuron];
+      column.right[1] = tape[l].rates[input];
+    }
+    parallel_for(blocks.count, 1, [&](Index index, int) {
+      table.scales.copy(tape.forward(blocks.first + index), {0, 1}, scales, 1);
+      rows.rows = tape.rows;
+      for (Index h = 0; h < stack.width(); ++h) {
+        for (Index r = 0; r < tape.rows; ++r) tape.seeds()[h][r] = seed[h] * scales[r];
+      }
+      tape.backward();
+      for (Index h = 0; h < features; ++h) {
+        columns[h].left[0] = scales;
+        columns[h].right[0] = (tape.has_tangents ? last.rates : last.inputs)[h];
+      }
+      parallel_for(rows.count, threads_for_panels(rows.count, rows.rows / 2), [&](Index p, int) {
+        const Range some = Range{0, size}.piece(p, kPanel);
+        write_panel(std::span(columns).subspan(some.first, some.count), tape.has_tangents, rows[p]);
+      });
+      sums.absorb(rows);
     });
-    sums.add_gram(rows);
+  };
+
+  // The count depends only on the shape, which fixes the bits. An even one suits two cores.
+  const Index pairs = std::clamp<Index>(table.blocks() / (2 * kBlocksInShare), 1, kMostShares / 2);
+  const Index shares = size > kMostColumnsToShare || table.blocks() < 2 ? 1 : 2 * pairs;
+  std::vector<std::unique_ptr<Sums>> sums(shares);
+  parallel_for(shares, num_threads(), [&](Index share, int) {
+    const Index first = share * table.blocks() / shares;
+    sums[share] = std::make_unique<Sums>(size);
+    add_blocks(*sums[share], {first, (share + 1) * table.blocks() / shares - first});
   });
-  return sums;
+  for (Index share = 1; share < shares; ++share) sums[0]->merge(*sums[share]);
+  return std::move(*sums[0]);
+}
+
+// Leaves the Schur complement after the features. Only overflow makes this fail.
+bool project(Upper& sums, Index features, double ridge) {
+  // The features are nearly dependent, so the ridge is at least the Gram matrix's own rounding.
+  const double rounding =
+      4 * std::numeric_limits<double>::epsilon() * static_cast<double>(features + 16);
+  const Index start = round_up(features, kPanel);
+  for (Index i = 0; i < start; ++i) {
+    sums.at(i, i) += i < features ? ridge * ridge + rounding * sums.at(i, i) : 1;
+  }
+  return sums.eliminate(start);
 }
 
 }  // namespace
 
-void write_descent(const WeightedRows& table, const MatrixView& hidden,
-                   const std::string& activation, const MatrixView& readout, double* out) {
-  const Index outputs = table.targets.cols;
-  if (readout.rows != hidden.rows || readout.cols != outputs) {
-    throw std::invalid_argument("the readout does not fit the hidden layer");
+GaussNewton::GaussNewton(const LayerStack& stack, const WeightedRows& table,
+                         const MatrixView& readout, const std::vector<std::int64_t>& free_weights,
+                         std::optional<double> ridge, bool by_qr)
+    : size(std::ssize(free_weights)), is_by_qr(by_qr), matrix_(by_qr ? 0 : size), root_(by_qr ? size : 0, 0), factor_(size) {
+  const Index width = stack.width(), outputs = readout.cols;
+  if (size == 0 || readout.rows != width || table.scales.rows != table.points.rows || table.scales.cols != 1) {
+    throw std::invalid_argument("the readout or the table does not fit the layers");
   }
-  const Features features(table, hidden, activation);
-  const Panels v = Features::by_neuron(readout);
-  // Each share of the blocks has its own sums, which are added in order.
-  constexpr Index kShares = 8;
-  const Index each = ceil_div(table.blocks(), kShares);
-  std::vector<Panels> sums;
-  for (Index share = 0; share < kShares; ++share) sums.emplace_back(hidden.cols, features.columns);
-  parallel_for(kShares, threads_for_panels(v.count, table.points.rows), [&](Index share, int) {
-    Block block(table);
-    const Panels slopes(kBlockRows, 2 * kPanel), pulls(kBlockRows, kPanel);
-    for (Index index = share * each; index < std::min(table.blocks(), (share + 1) * each);
-         ++index) {
-      block.load(index);
-      const Index rows = block.points.count;
-      for (Index p = 0; p < v.count; ++p) {
-        const RowSpan<double> of_point = slopes[0].slice({0, rows}),
-                              of_tangent = slopes[1].slice({0, rows}),
-                              pull = pulls[0].slice({0, rows});
-        features.write_slopes(block, p, of_point, of_tangent);
-        multiply<double>(Strided<double>::of(block.targets), v[p], kPanel, Update::set, pull);
-        const auto add = [&](RowSpan<double> factors, RowSpan<double> vectors) {
-          for (Index i = 0; i < rows * kPanel; ++i) factors.data[i] *= pull.data[i];
-          multiply<double>(Strided<double>::transpose_of(vectors), factors, kPanel, Update::add,
-                           sums[share][p]);
-        };
-        add(of_point, block.points);
-        if (block.has_tangents()) add(of_tangent, block.tangents);
+  std::vector<WeightIndex> weights;
+  for (const std::int64_t weight : free_weights) weights.push_back(stack.locate(weight));
+  std::vector<double> v(width * outputs), seed(width, 1.0);
+  readout.copy({0, width}, {0, outputs}, v.data(), outputs);
+  const Index features = ridge ? width + 1 : 0, start = round_up(features, kPanel);
+
+  // A weight of the last layer reaches the outputs only through its own neuron. If all are such,
+  // the derivatives leave out the readout, and one Gram matrix serves every output.
+  const auto is_last = [&](WeightIndex weight) { return weight.layer == stack.depth() - 1; };
+  const bool is_shared = outputs > 1 && !by_qr && std::ranges::all_of(weights, is_last);
+  const auto coupling = [&](Index i, Index j) {
+    const double* const row = v.data() + weights[i].neuron * outputs;
+    return std::inner_product(row, row + outputs, v.data() + weights[j].neuron * outputs, 0.0);
+  };
+  for (Index pass = 0; pass < (is_shared ? 1 : outputs); ++pass) {
+    for (Index h = 0; h < width && !is_shared; ++h) seed[h] = v[h * outputs + pass];
+    if (by_qr) {
+      Root root = accumulate<Root>(stack, table, seed, weights, features);
+      root.add_diagonal(std::vector(features, ridge.value_or(0)));
+      root_.merge_trailing(root, start);
+      continue;
+    }
+    Upper sums = accumulate<Gram>(stack, table, seed, weights, features).sums;
+    if (ridge && !project(sums, features, *ridge)) continue;  // Steps then follow the gradient.
+    const auto each = static_cast<double>(size * (is_shared ? outputs : 1)) / 2;
+    parallel_ranges(size, each, [&](Range rows) {
+      for (Index i = rows.first; i < rows.first + rows.count; ++i) {
+        for (Index j = i; j < size; ++j) {
+          matrix_.at(i, j) += (is_shared ? coupling(i, j) : 1) * sums.at(start + i, start + j);
+        }
       }
-    }
-  });
-  for (Index h = 0; h < hidden.rows; ++h) {
-    for (Index i = 0; i < hidden.cols; ++i) {
-      double total = 0;
-      for (const Panels& sum : sums) total += sum.at(i, 1 + h);
-      out[h * hidden.cols + i] = total;
-    }
+    });
   }
-}
-
-GaussNewton::GaussNewton(const WeightedRows& table, const MatrixView& hidden,
-                         const std::string& activation, const MatrixView& readout,
-                         const std::vector<std::int64_t>& free_weights, double ridge)
-    : size(std::ssize(free_weights)), matrix_(size), factor_(size) {
-  const Index outputs = table.targets.cols;
-  const auto outside = [&](std::int64_t i) { return i < 0 || i >= hidden.rows * hidden.cols; };
-  if (readout.rows != hidden.rows || readout.cols != outputs ||
-      std::ranges::any_of(free_weights, outside)) {
-    throw std::invalid_argument("the readout or the free weights do not fit the hidden layer");
-  }
-  const Features features(table, hidden, activation);
-  Upper sums = gram(table, features, free_weights);
-  const Index start = round_up(features.columns, kPanel);
-
-  Buffer<double> memory;
-  const RowSpan<double> v = memory.rows(size, outputs);
-  for (Index i = 0; i < size; ++i) {
-    readout.copy({free_weights[i] / hidden.cols, 1}, {0, outputs}, v[i], outputs);
-  }
-
-  // The features are nearly dependent, so the ridge is at least the Gram matrix's own rounding.
-  const double rounding =
-      4 * std::numeric_limits<double>::epsilon() * static_cast<double>(features.columns + 16);
-  for (Index i = 0; i < start; ++i) {
-    sums.at(i, i) += i < features.columns ? ridge * ridge + rounding * sums.at(i, i) : 1;
-  }
-  if (!sums.eliminate(start)) return;  // Only overflow does this. Steps then follow the gradient.
-  parallel_ranges(size, static_cast<double>(size * outputs), [&](Range columns) {
-    for (Index i = 0; i < columns.first + columns.count; ++i) {
-      for (Index j = std::max(i, columns.first); j < columns.first + columns.count; ++j) {
-        double coupling = 0;
-        for (Index o = 0; o < outputs; ++o) coupling += v[i][o] * v[j][o];
-        matrix_.at(i, j) = coupling * sums.at(start + i, start + j);
-      }
-    }
-  });
 }
 
 void GaussNewton::merge(const GaussNewton& other) {
-  if (other.size != size) throw std::invalid_argument("the matrices do not fit together");
-  for (Index i = 0; i < size; ++i) {
-    for (Index j = i; j < size; ++j) matrix_.at(i, j) += other.matrix_.at(i, j);
+  if (other.size != size || other.is_by_qr != is_by_qr) throw std::invalid_argument("the matrices do not fit together");
+  matrix_.add(other.matrix_);
+  root_.merge(other.root_);
+}
+
+void GaussNewton::write_diagonal(double* out) const {
+  for (Index j = 0; j < size; ++j) {
+    out[j] = is_by_qr ? 0 : matrix_.at(j, j);
+    for (Index i = 0; i <= j && is_by_qr; ++i) out[j] += std::pow(root_.factor().at(i, j), 2);
   }
 }
 
 bool GaussNewton::factor(const double* damping) {
+  if (is_by_qr) {
+    std::vector<double> roots(size);
+    std::transform(damping, damping + size, roots.begin(), [](double d) { return std::sqrt(d); });
+    StreamingQR damped = root_;
+    damped.add_diagonal(roots);
+    factor_.assign(damped.factor());
+    return std::ranges::all_of(roots, [](double root) { return root > 0; });
+  }
   factor_.assign(matrix_);
   for (Index i = 0; i < size; ++i) {
     factor_.at(i, i) += damping[i] + 1e-14 * std::abs(matrix_.at(i, i));
   }
   return factor_.eliminate(size);
+}
+
+void GaussNewton::write_corner(Index count, double* out) const {
+  if (count > size) throw std::invalid_argument("the factor is smaller than that");
+  for (Index i = size - count; i < size; ++i) {
+    for (Index j = size - count; j < size; ++j) *out++ = j < i ? 0 : factor_.at(i, j);
+  }
 }
 
 void GaussNewton::solve(const double* rhs, double* out) const {

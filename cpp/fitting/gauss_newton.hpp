@@ -1,39 +1,49 @@
-// Steps for the hidden weights of a shallow network whose readout is solved exactly after each
-// (variable projection, with Kaufman's Jacobian).
+// The Gauss-Newton matrix of layers of any depth, followed by a linear readout.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
-#include "fitting/features.hpp"
+#include "fitting/streaming_qr.hpp"
+#include "fitting/tape.hpp"
 
 namespace widenet {
 
-// Writes minus half the gradient of the loss by the row-major hidden weights. The table's targets
-// are the residuals, and `readout` is (H, m).
-void write_descent(const WeightedRows& table, const MatrixView& hidden,
-                   const std::string& activation, const MatrixView& readout, double* out);
-
 // The normal equations at one point. Rounding in them only makes a step less good, since the
-// caller judges each step by a QR solve.
+// caller judges each step by its residuals.
 class GaussNewton {
  public:
-  // `readout` is (H, m), with penalty `ridge` on it. `free_weights` are flat indices into `hidden`.
-  GaussNewton(const WeightedRows& table, const MatrixView& hidden, const std::string& activation,
-              const MatrixView& readout, const std::vector<std::int64_t>& free_weights,
-              double ridge);
+  // `readout` is (H, m), and `free_weights` are the numbers of some of the stack's weights. The
+  // table's targets are not read.
+  //
+  // Given a `ridge`, the readout is taken to be solved again after each step, with that penalty.
+  // This is variable projection, with Kaufman's Jacobian. Otherwise the readout is fixed.
+  //
+  // `by_qr` keeps the matrix as the triangular factor of the Jacobian. That costs about three times
+  // as much, and resolves singular values down to epsilon, where the Gram matrix stops at its root.
+  GaussNewton(const LayerStack& stack, const WeightedRows& table, const MatrixView& readout,
+              const std::vector<std::int64_t>& free_weights, std::optional<double> ridge, bool by_qr);
 
-  // Adds the matrix of other outputs, whose rows have scales of their own.
+  // Adds the matrix of other rows or outputs.
   void merge(const GaussNewton& other);
+  void write_diagonal(double* out) const;
   // Factors the matrix plus diag(damping), and gives whether that is positive definite.
   bool factor(const double* damping);
   // Solves with the last factor.
   void solve(const double* rhs, double* out) const;
+  // Writes the row-major last `count` rows and columns of that factor. Its Gram matrix is the Schur
+  // complement of the last weights, once all the others have adapted.
+  void write_corner(Index count, double* out) const;
 
   const Index size;
+  const bool is_by_qr;
 
  private:
-  Upper matrix_, factor_;
+  // One of the first two is empty.
+  Upper matrix_;
+  StreamingQR root_;
+  Upper factor_;
 };
 
 }  // namespace widenet

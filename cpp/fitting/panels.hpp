@@ -39,10 +39,14 @@ class Upper {
  public:
   explicit Upper(Index size) : count(ceil_div(size, kPanel)), memory_(offset(count)) {}
   Upper(const Upper& other) : Upper(other.count * kPanel) { assign(other); }
+  Upper(Upper&&) = default;
 
-  // `other` has the same size.
+  // In both, `other` has the same size.
   void assign(const Upper& other) {
     std::copy_n(other.memory_.data(), offset(count), memory_.data());
+  }
+  void add(const Upper& other) {
+    for (Index i = 0; i < offset(count); ++i) memory_.data()[i] += other.memory_.data()[i];
   }
 
   // The first `rows` rows of a panel.

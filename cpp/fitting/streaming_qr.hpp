@@ -1,6 +1,8 @@
 // Least squares by Householder QR, in memory that does not depend on the number of rows.
 #pragma once
 
+#include <span>
+
 #include "fitting/features.hpp"
 
 namespace widenet {
@@ -17,8 +19,15 @@ class StreamingQR {
                     const std::string& activation);
   // Adds the rows that another factor stands for.
   void merge(const StreamingQR& other);
-  // Adds a row for each unknown, with one entry on the diagonal: a ridge penalty.
-  void add_diagonal(const double* entries);
+  // Adds the rows of another factor that follow its first `skipped` columns, without those.
+  // They fill whole panels.
+  void merge_trailing(const StreamingQR& other, Index skipped);
+  // Adds a row for each of the first unknowns, with one entry on the diagonal: a ridge penalty.
+  void add_diagonal(std::span<const double> entries);
+  // Consumes `block`, which is zero before panel `first`.
+  void absorb(const Panels& block, Index first = 0);
+
+  const Upper& factor() const { return factor_; }
 
   // Reads and writes R, row-major and square.
   void assign(const double* from);
@@ -37,8 +46,6 @@ class StreamingQR {
   int threads(Index products, Index rows) const;
   template <class Entry>
   void add_upper_rows(Index count, Entry&& entry);
-  // Consumes `block`, which is zero before panel `first`.
-  void absorb(const Panels& block, Index first);
   template <class Entry>
   void solve_for(Index size, Index cols, Entry&& entry, double* out) const;
 

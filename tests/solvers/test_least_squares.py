@@ -6,8 +6,9 @@ import pytest
 import widenet as wn
 from tests.oracles.reference import differences
 from widenet.core.extension import native
-from widenet.solvers.least_squares import LeastSquares, ShallowWeights
+from widenet.solvers.least_squares import LeastSquares
 from widenet.solvers.rows import DerivativeRows, some_axes
+from widenet.solvers.weights import FitWeights
 
 
 def table(rows, width, outputs, seed=0):
@@ -96,7 +97,7 @@ def test_each_output_has_its_own_weights_on_values_and_derivatives():
     strictness, jacobians = 10 ** -rng.uniform(0, 2, (300, 2)), rng.normal(size=(300, 2, 12))
     extra = DerivativeRows.along_axes(jacobians, 2.0, [[0.1], [0.7]], some_axes(300, 12, 3))
     assert np.bincount(extra.at).tolist() == [3] * 300
-    fit = LeastSquares(ShallowWeights("tanh", hidden, hidden != 0, np.zeros((21, 2))), rng)
+    fit = LeastSquares(FitWeights("tanh", hidden, hidden != 0, np.zeros((21, 2))), rng)
     fit.set_rows(points[:, :-1], targets, np.ones(300), 0, 0, strictness, extra)
     tangents = np.column_stack([extra.tangents, np.zeros(900)])
     A = tanh_features(np.vstack([points, points[extra.at]]), tangents, hidden)
@@ -112,10 +113,10 @@ def test_each_output_has_its_own_weights_on_values_and_derivatives():
 def test_gradients_determine_a_network_that_the_values_alone_do_not():
     rng = np.random.default_rng(3)
     hidden = rng.normal(size=(4, 7)) / 2
-    teacher = ShallowWeights("tanh", hidden, hidden != 0, rng.normal(size=(5, 1)))
+    teacher = FitWeights("tanh", hidden, hidden != 0, rng.normal(size=(5, 1)))
     points, fresh = rng.uniform(-1, 1, (2, 15, 6))
     extra = DerivativeRows.along_axes(teacher.gradients(points), 1.0, 1.0, np.ones((15, 6), bool))
-    fit = LeastSquares(ShallowWeights.empty("tanh", 6, 1), rng)
+    fit = LeastSquares(FitWeights.empty("tanh", 6, 1), rng)
     fit.set_rows(points, teacher(points), np.ones(15), 1e-12, derivatives=extra)
     candidates = np.vstack([hidden + rng.normal(size=(4, 7)) / 20, rng.normal(size=(9, 7))])
     fit.grow(candidates, candidates != 0, 6)

@@ -126,7 +126,7 @@ def approximate(
         sampler, prover = start.samples, Prover(start.samples, prove)
         request = Request(
             sampler, tolerance, prover, activation, dtype, most_width, start.rng, start.interim,
-            is_unset, depth,
+            is_unset and depth is None, depth,
         )  # fmt: skip
         if tolerance.is_a_list:  # One call shows whether its length is right.
             tolerance.allowed(

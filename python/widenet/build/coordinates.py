@@ -9,8 +9,9 @@ from ..core.progress import tick
 from ..problem.chart import Chart
 from ..problem.sampler import Sampler
 from ..solvers.candidates import propose
-from ..solvers.least_squares import LeastSquares, ShallowWeights
+from ..solvers.least_squares import LeastSquares
 from ..solvers.transforms import Link, Links
+from ..solvers.weights import FitWeights
 from .request import Request
 
 
@@ -64,12 +65,12 @@ def choose_coordinates(request: Request) -> Links:
 
     def best_for(axes: list[int]) -> tuple[float, list[int], Links]:
         """Return the error with these log axes, and the links that suit them."""
-        links, errors = options[0], _trial_errors(request, chart_for(axes), options[0])
+        links, errors = options[0], trial_errors(request, chart_for(axes), options[0])
         is_strained = links.are(Link.IDENTITY) & is_wide
         is_lost = errors * request.aims() > POLICY.lost
         errors = errors * np.where(is_strained, np.where(is_lost, np.inf, POLICY.handicap), 1)
         for other in options[1:]:
-            theirs = _trial_errors(request, chart_for(axes), other)
+            theirs = trial_errors(request, chart_for(axes), other)
             is_better = (theirs <= errors) & (errors > POLICY.good_enough)
             links, errors = other.mixed(is_better, links), np.where(is_better, theirs, errors)
         return float(errors.max()), axes, links
@@ -137,7 +138,7 @@ def readout_targets(request: Request, links: Links, rows: Array) -> tuple[Array,
     return links.forward(values), links.leeway(values, allowed)
 
 
-def _trial_errors(request: Request, chart: Chart, links: Links) -> Array:
+def trial_errors(request: Request, chart: Chart, links: Links) -> Array:
     """Return each output's root mean square error on held-out samples, in tolerances."""
     samples, rng = request.samples, np.random.default_rng(0)
     rows = rng.permutation(samples.count)[: 2 * POLICY.rows]
@@ -149,7 +150,7 @@ def _trial_errors(request: Request, chart: Chart, links: Links) -> Array:
     most = len(train) / (POLICY.rows_per_weight * POLICY.rounds * (chart.dimension + 2))
     count = max(int(min(POLICY.neurons + chart.dimension, POLICY.most_neurons, most)), 1)
 
-    fit = LeastSquares(ShallowWeights.empty("tanh", chart.dimension, z.shape[1]), rng)
+    fit = LeastSquares(FitWeights.empty("tanh", chart.dimension, z.shape[1]), rng)
     with np.errstate(all="ignore"):
         scale = np.abs(targets).max() + 1e-300
         ridge = POLICY.ridge * weights.min()

@@ -39,7 +39,7 @@ class Request:
     def possible_logs(self) -> list[int]:
         """Return the axes to try in logarithms unasked."""
         # Whoever asks for a piecewise-linear network needs one, unless they ask for logarithms too.
-        if TRAITS[self.activation].piecewise_linear:
+        if self.depth or TRAITS[self.activation].piecewise_linear:
             return []
         return possible_logs(self.samples.target.domain)
 
@@ -55,6 +55,6 @@ class Request:
         self, weight: Array, bias: Array, readout: Array, links: Links | None = None
     ) -> Network:
         """Return one hidden layer on the target's chart, with the shapes of `assemble`."""
-        target, hidden = self.samples.target, (weight, bias, self.activation)
+        target, hidden = self.samples.target, [(weight, bias, self.activation)]
         links = links or Links.identity(readout.shape[1])
         return assemble(target.chart, hidden, readout, links, self.dtype, target.scalar)

@@ -81,21 +81,24 @@ class StreamingQR:
     def solve(self, size: int, /) -> _Array: ...
     def inverse(self) -> _Array: ...
 
+_Layers: TypeAlias = Sequence[tuple[_Array, ActivationNames]]
+
 class GaussNewton:
     def __init__(
         self,
         points: _Array,
-        residuals: _Array,
         scales: _Array,
-        hidden: _Array,
-        activation: str,
+        layers: _Layers,
         readout: _Array,
         free_weights: _Array,
-        ridge: float,
+        ridge: float | None,
+        by_qr: bool,
         tangents: _Array | None,
         /,
     ) -> None: ...
     def merge(self, other: GaussNewton, /) -> None: ...
+    def corner(self, count: int, /) -> _Array: ...
+    def diagonal(self) -> _Array: ...
     def factor(self, damping: _Array, /) -> bool: ...
     def solve(self, rhs: _Array, /) -> _Array: ...
 
@@ -103,12 +106,14 @@ def descent(
     points: _Array,
     residuals: _Array,
     scales: _Array,
-    hidden: _Array,
-    activation: str,
+    layers: _Layers,
     readout: _Array,
     tangents: _Array | None,
     /,
 ) -> _Array: ...
+def forward(
+    points: _Array, layers: _Layers, tangents: _Array | None, /
+) -> tuple[_Array, _Array]: ...
 
 class Trainer:
     def __init__(

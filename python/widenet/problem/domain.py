@@ -168,17 +168,17 @@ def as_box(domain: Any) -> Domain:
     return Domain(as_bounds(box, names=box.names))
 
 
-def spans_decades(domain: Domain) -> Array:
+def spans_decades(domain: Domain, ratio: float = _DECADES_RATIO) -> Array:
     """Return (d,) truth values: whether an axis is worth looking at in logarithms too."""
     low, high = corners(domain)
-    spans: Array = (low > 0) & (high / _DECADES_RATIO >= low)
+    spans: Array = (low > 0) & (high / ratio >= low)
     spans[list(domain.log)] = True
     return spans & (low < high)
 
 
-def possible_logs(domain: Domain) -> list[int]:
-    """Return the axes that may become log axes unasked."""
-    axes = np.flatnonzero(spans_decades(domain) & domain._tries_logs).tolist()
+def possible_logs(domain: Domain, ratio: float = _DECADES_RATIO) -> list[int]:
+    """Return the axes that may become log axes unasked, of those whose ends have this ratio."""
+    axes = np.flatnonzero(spans_decades(domain, ratio) & domain._tries_logs).tolist()
     return [axis for axis in axes if axis not in domain.log]
 
 

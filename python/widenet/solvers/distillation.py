@@ -18,9 +18,10 @@ from ..core.deadline import check_deadline
 from ..core.extension import native
 from .blas import serial_blas
 from .candidates import propose
-from .least_squares import LeastSquares, ShallowWeights, with_ones
+from .least_squares import LeastSquares
 from .neurons import place_neurons
 from .ridges import ridge_neurons
+from .weights import FitWeights, with_ones
 
 
 @dataclass(frozen=True)
@@ -179,9 +180,7 @@ class _Student:
         self._directions = _Directions(
             lambda points: teacher.at(points)[0] / self.unit / size, points[-DIRECTIONS.gradients :]
         )
-        self.fit = LeastSquares(
-            ShallowWeights.empty(activation, points.shape[1], values.shape[1]), rng
-        )
+        self.fit = LeastSquares(FitWeights.empty(activation, points.shape[1], values.shape[1]), rng)
 
     def _table(self, points: Array) -> list[Array]:
         values, allowed = self._teacher.at(points)
@@ -253,7 +252,7 @@ class _Student:
 @serial_blas()
 def distil(
     teacher: Teacher, activation: str, most_width: int, rounding: float, rng: np.random.Generator
-) -> tuple[ShallowWeights, float]:
+) -> tuple[FitWeights, float]:
     """Return a layer, and its error in units of that allowed. `rounding` is the dtype's."""
     student = _Student(teacher, activation, rounding, rng)
     fit, width, best, least = student.fit, 0, student.fit.weights, math.inf

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arguments import Array
-from ..problem.target import Target
+from ..problem.chart import Chart
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,17 @@ class Frame:
     links: Array | None = None
 
     @classmethod
-    def around(cls, target: Target) -> "Frame":
-        low, high = target.chart.low, target.chart.high
+    def around(cls, chart: Chart) -> "Frame":
+        low, high = chart.low, chart.high
         # In one dimension a singularity at zero can be followed to any depth, if no digits are
         # lost there. A scale that is a power of two loses none.
         keep_zero = len(low) == 1 and low[0] <= 0 <= high[0]
         origin = np.zeros(1) if keep_zero else low / 2 + high / 2
         return cls(origin, 2 ** np.round(np.log2(high - low) - 1))
+
+    @property
+    def dimension(self) -> int:
+        return len(self.origin if self.basis is None else self.basis)
 
     @property
     def is_plain(self) -> bool:

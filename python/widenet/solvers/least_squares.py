@@ -1,4 +1,4 @@
-"""One hidden layer fitted to rows by least squares: solving, refining, growing and pruning it.
+"""Hidden layers fitted to rows by least squares: solving, refining, growing and pruning them.
 
 The readout is always the exact minimiser for the hidden weights, from a QR factorisation: this is
 variable projection (Golub and Pereyra). Derivatives may be fitted beside values, which is Sobolev
@@ -8,29 +8,30 @@ depend on them.
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arguments import Array
 from ..core.extension import native
-from ..core.network import Network, shallow
+from .levenberg_marquardt import LevenbergMarquardt
 from .neurons import balanced
 from .rows import DerivativeRows, OutputGroup, group_outputs
 from .subsets import backward_elimination, forward_selection
+from .weights import FitWeights, HiddenLayer, as_stack, flatten, unflatten, with_ones
 
 
 @dataclass(frozen=True)
-class LevenbergMarquardtPolicy:
+class RefinementPolicy:
     # A step costs the cube of the number of weights that it moves, so it moves at most this many.
     most_free_weights: int = 1200
     # The matrix only steers, so a sample of the rows will do: some for each weight, and some more.
+    # Corrected steps are long, and repay a better matrix.
     rows_per_weight: float = 3.5
+    rows_per_weight_if_corrected: float = 8
     extra_rows: int = 1000
-    # Nielsen's update of the damping: the tries, each with more, and the most that it may fall.
-    attempts: int = 8
-    least_damping_factor: float = 0.2
-    # Only exp can overflow. If it does, neurons with a weight above this are dropped.
-    tame_weight: float = 20
+    # Neurons such as exp can overflow on new rows. Their weights are then halved until they do not.
+    most_halvings: int = 100
 
 
 @dataclass(frozen=True)
@@ -41,67 +42,35 @@ class Costs:
     qr: float = 1.3
     qr_extra_columns: int = 50
     qr_overhead: float = 2e7
-    # The Gauss-Newton matrix likewise, and its Cholesky factor for each cubed weight.
+    # The Gauss-Newton matrix likewise, and its Cholesky factor for each cubed weight. Both cost
+    # some times more by QR.
     matrix: float = 1 / 2
     matrix_extra_columns: int = 60
     cholesky: float = 1 / 5
+    by_qr: float = 3
+    # A pass through inner layers, for each row and neuron.
+    neuron: float = 150
     # Each entry of a rank-one update in numpy.
     update: float = 150
 
 
-POLICY, COSTS = LevenbergMarquardtPolicy(), Costs()
+POLICY, COSTS = RefinementPolicy(), Costs()
 
 
-def with_ones(points: Array) -> Array:
-    """Append the column that carries the bias."""
-    return np.column_stack([points, np.ones(len(points))])
+class Table(NamedTuple):
+    """(n + k, j + 1) points with ones, and the tangents of the last k: the derivative rows."""
+
+    points: Array
+    tangents: Array
 
 
-def _steepness(hidden: Array) -> Array:
-    squares: Array = 1 + np.square(hidden[:, :-1]).sum(axis=1)
-    return squares
+class Solved(NamedTuple):
+    """Weights whose readout is the best, with what enters their last hidden layer."""
 
-
-@dataclass(frozen=True)
-class ShallowWeights:
-    """A shallow network.
-
-    Attributes:
-        hidden: (H, d + 1), with the biases last.
-        free: of the same shape, true for the weights that may change.
-        readout: (1 + H, m), with the constants first.
-    """
-
-    activation: str
-    hidden: Array
-    free: Array
-    readout: Array
-
-    @classmethod
-    def empty(cls, activation: str, inputs: int, outputs: int) -> "ShallowWeights":
-        hidden = np.zeros((0, inputs + 1))
-        return cls(activation, hidden, hidden != 0, np.zeros((1, outputs)))
-
-    @property
-    def width(self) -> int:
-        return len(self.hidden)
-
-    @property
-    def count(self) -> int:
-        """The number of weights that one output depends on."""
-        return int(self.free.sum()) + self.width + 1
-
-    def _network(self) -> Network:
-        v = self.readout
-        return shallow(self.hidden[:, :-1], self.hidden[:, -1], v[1:].T, v[0], self.activation)
-
-    def __call__(self, points: Array) -> Array:
-        """Map (n, d) points to (n, m)."""
-        return self._network()(points)
-
-    def gradients(self, points: Array) -> Array:
-        """Return the (n, m, d) derivatives."""
-        return self._network().jacobian(points)
+    weights: FitWeights
+    entering: Table
+    misfits: Array
+    loss: float
 
 
 class LeastSquares:
@@ -116,14 +85,15 @@ class LeastSquares:
         derivative_residuals: (k, m), the same for the rows of `derivatives`.
         all_residuals: (n + k, m), both.
         loss: the value of what is minimised.
+        table, groups: the rows, and the outputs that share their weights.
         work: multiply-adds spent, which stand in for time so that results are repeatable.
     """
 
-    def __init__(self, weights: ShallowWeights, rng: np.random.Generator) -> None:
+    def __init__(self, weights: FitWeights, rng: np.random.Generator, corrections: int = 0) -> None:
         self.weights = weights
         self.work = 0.0
         self._rng = rng
-        self._damping = 1.0
+        self.stepper = LevenbergMarquardt[Solved](corrections)
 
     def set_rows(
         self,
@@ -142,150 +112,203 @@ class LeastSquares:
         self.derivatives = extra = derivatives or DerivativeRows.none(points, targets)
         self.points = with_ones(points)
         # The table has the value rows, and then the derivative rows.
-        self._points = np.vstack([self.points, self.points[extra.at]])
-        self._tangents = np.column_stack([extra.tangents, np.zeros(len(extra.at))])
-        self._targets = np.vstack([targets, extra.targets])
+        self.table = Table(
+            np.vstack([self.points, self.points[extra.at]]),
+            np.column_stack([extra.tangents, np.zeros(len(extra.at))]),
+        )
+        self.targets = np.vstack([targets, extra.targets])
         strictness = np.ones(targets.shape) if strictness is None else strictness
         self._strictness = np.vstack([strictness, extra.strictness])
         importance = np.append(importance, extra.importance)
         self._shares = np.sqrt(importance / importance.sum())[:, None]
-        self._groups = group_outputs(self._shares, self._strictness)
-        self._ridge, self._decay = ridge, decay
+        self.groups = group_outputs(self._shares, self._strictness)
+        self.ridge, self.decay = ridge, decay
         self.adopt(self.weights.hidden, self.weights.free)
 
     def adopt(self, hidden: Array, free: Array) -> None:
-        """Take another hidden layer, and solve its readout."""
-        if not self._try(hidden, free, math.inf):
-            tame = np.abs(hidden).max(axis=1) < POLICY.tame_weight
-            self._try(hidden[tame], free[tame], math.inf)
+        """Take another last hidden layer, and solve its readout."""
+        layers = *self.weights.inner, HiddenLayer(self.weights.activation, hidden, free)
+        for _ in range(POLICY.most_halvings):
+            if self.adopt_layers(layers):
+                return
+            layers = tuple(layer._replace(weights=layer.weights / 2) for layer in layers)
 
-    def _factor(self, hidden: Array, group: OutputGroup) -> native.StreamingQR:
-        targets = self._targets[:, group.outputs]
-        unknowns, outputs = len(hidden) + 1, targets.shape[1]
+    def adopt_layers(self, layers: tuple[HiddenLayer, ...]) -> bool:
+        """Take other hidden layers and solve their readout, unless they overflow."""
+        return self.take(self.solve(layers))
+
+    def take(self, solved: Solved | None) -> bool:
+        """Take a result of `solve`, and return whether there was one."""
+        if solved:
+            self.solved, self.weights, self.loss = solved, solved.weights, solved.loss
+            self.all_residuals = solved.misfits * self._strictness
+            self.residuals = self.all_residuals[: len(self.points)]
+            self.derivative_residuals = self.all_residuals[len(self.points) :]
+        return bool(solved)
+
+    def through(self, layers: tuple[HiddenLayer, ...]) -> Table:
+        """Return what some first layers make of the rows."""
+        if not layers:
+            return self.table
+        self.work += COSTS.neuron * len(self.targets) * sum(len(each.weights) for each in layers)
+        return Table(*native.forward(self.table.points, as_stack(layers), self.table.tangents))
+
+    def factor(
+        self, entering: Table, layer: HiddenLayer, targets: Array, group: OutputGroup
+    ) -> native.StreamingQR:
+        """Return the QR of a layer's features and some targets, with a group's row weights."""
+        unknowns, outputs = len(layer.weights) + 1, targets.shape[1]
         qr = native.StreamingQR(unknowns, outputs)
-        activation = self.weights.activation
-        qr.add_features(self._points, targets, group.scales, hidden, activation, self._tangents)
-        qr.add_diagonal(np.full(unknowns, self._ridge))
+        qr.add_features(
+            entering.points,
+            targets,
+            group.scales,
+            layer.weights,
+            layer.activation,
+            entering.tangents,
+        )
+        qr.add_diagonal(np.full(unknowns, self.ridge))
         columns = unknowns + outputs + COSTS.qr_extra_columns
         self.work += COSTS.qr * len(targets) * columns**2 + COSTS.qr_overhead
         return qr
 
-    def _try(self, hidden: Array, free: Array, to_beat: float) -> bool:
-        readout = np.empty((len(hidden) + 1, self._targets.shape[1]))
-        for group in self._groups:
-            readout[:, group.outputs] = self._factor(hidden, group).solve(len(readout))
-        if not (np.isfinite(readout).all() and np.isfinite(hidden).all()):
-            return False
-        weights = ShallowWeights(self.weights.activation, hidden, free, readout)
-        with np.errstate(over="ignore", invalid="ignore"):
-            residuals = self._targets - self._predictions(weights)
-            loss = sum(np.square(residuals[:, g.outputs] * g.scales).sum() for g in self._groups)
-            loss += np.square(self._ridge * readout).sum()
-            loss = float(loss + self._decay**2 * np.log(_steepness(hidden)).sum())
-        if not loss < to_beat:
-            return False
-        self.weights, self._misfits, self.loss = weights, residuals, loss
-        self.all_residuals = residuals * self._strictness
-        self.residuals, self.derivative_residuals = np.split(self.all_residuals, [len(self.points)])
-        return True
+    def _factors(self, last: HiddenLayer) -> list[native.StreamingQR]:
+        entering = self.solved.entering
+        return [self.factor(entering, last, self.targets[:, g.outputs], g) for g in self.groups]
 
-    def _predictions(self, weights: ShallowWeights) -> Array:
-        points, extra = self.points[:, :-1], self.derivatives
-        if not len(extra.at):
-            return weights(points)
-        rates = np.einsum("kmd,kd->km", weights.gradients(points)[extra.at], extra.tangents)
-        return np.vstack([weights(points), rates])
+    def regress(self, entering: Table, last: HiddenLayer, targets: Array) -> tuple[Array, Array]:
+        """Return the best readout of a layer for some targets, and the misfits that it leaves."""
+        readout = np.empty((len(last.weights) + 1, targets.shape[1]))
+        for group in self.groups:
+            qr = self.factor(entering, last, targets[:, group.outputs], group)
+            readout[:, group.outputs] = qr.solve(len(readout))
+        stack = as_stack((last,), readout)
+        values, rates = native.forward(entering.points, stack, entering.tangents)
+        values[len(self.points) :] = rates
+        with np.errstate(over="ignore", invalid="ignore"):
+            return readout, targets - values[:, :-1]
+
+    def solve(self, layers: tuple[HiddenLayer, ...]) -> Solved | None:
+        """Return these hidden layers with their readout, or None if they overflow."""
+        entering = self.through(layers[:-1])
+        readout, misfits = self.regress(entering, layers[-1], self.targets)
+        with np.errstate(over="ignore", invalid="ignore"):
+            loss = sum(np.square(misfits[:, g.outputs] * g.scales).sum() for g in self.groups)
+            loss += np.square(self.ridge * readout).sum()
+            loss += self.decay**2 * sum(np.log(layer.steepness).sum() for layer in layers)
+        if not (math.isfinite(loss) and all(np.isfinite(each.weights).all() for each in layers)):
+            return None
+        return Solved(FitWeights.of(layers, readout), entering, misfits, float(loss))
 
     def refine(self) -> float:
         """Take a Levenberg-Marquardt step, and return the share of the loss that it removed."""
-        old, before = self.weights, self.loss
-        places = self._places_to_move()
+        before, places, stepper = self.loss, self._places_to_move(), self.stepper
         if not len(places) or before == 0:
             return 0
-        system = self._gauss_newton(places)
-        neuron, axis = np.divmod(places, old.hidden.shape[1])
-        # Steps are measured against each neuron's own steepness, so that sharp ones can move.
-        give = 1 / _steepness(old.hidden)[neuron]
-        decay = self._decay**2 * give * (axis < old.hidden.shape[1] - 1)
-        descent = self._descent(places)
-        for attempt in range(POLICY.attempts):
-            damping = self._damping * before * give
-            self.work += COSTS.cholesky * len(places) ** 3
-            if system.factor(damping + decay) and self._move(places, step := system.solve(descent)):
-                promised = float((step * (descent + damping * step)).sum())
-                kept = min((before - self.loss) / max(promised, 1e-300), 1)
-                self._damping *= max(POLICY.least_damping_factor, 1 - (2 * kept - 1) ** 3)
-                return 1 - self.loss / before
-            self._damping *= 2 ** (attempt + 1)
-        self._damping = 1.0
-        return 0
+        each = COSTS.cholesky * len(places) ** 3 * (COSTS.by_qr if stepper.needs_qr else 1)
+        self.take(stepper.step(_ProjectedModel(self, places)))
+        self.work += stepper.factorisations * each
+        return 1 - self.loss / before
 
-    def _gauss_newton(self, places: Array) -> native.GaussNewton:
-        weights, n = self.weights, len(self.points)
-        wanted = POLICY.rows_per_weight * len(places) + POLICY.extra_rows
+    def matrix(self, weights: FitWeights, places: Array, is_projected: bool = True) -> native.GaussNewton:
+        """Return the Gauss-Newton matrix of some hidden weights, by their numbers."""
+        is_corrected, by_qr = self.stepper.corrections > 0, self.stepper.needs_qr
+        readouts = [weights.readout[1:, group.outputs] for group in self.groups]
+        passes = len(readouts)
+        if weights.inner or by_qr:  # Each output then has a Jacobian of its own.
+            # The matrix depends only on the readout times its transpose.
+            readouts = [np.linalg.qr(v.T, "r").T if len(v) < v.shape[1] else v for v in readouts]
+            passes = sum(readout.shape[1] for readout in readouts)
+        each = POLICY.rows_per_weight_if_corrected if is_corrected else POLICY.rows_per_weight
+        wanted = each * len(places) * math.sqrt(len(readouts) / passes) + POLICY.extra_rows
         chances = np.minimum(wanted * np.square(self._shares), 1)
         rows = np.flatnonzero(self._rng.random(chances.shape) < chances)
         columns = len(places) + weights.width + COSTS.matrix_extra_columns
-        self.work += COSTS.matrix * len(rows) * columns**2 * len(self._groups)
+        self.work += COSTS.matrix * len(rows) * columns**2 * passes * (COSTS.by_qr if by_qr else 1)
+        n, stack = len(self.points), as_stack(weights.layers)
+        points, tangents = self.table.points[rows], self.table.tangents[rows[rows >= n] - n]
         systems = (
             native.GaussNewton(
-                self._points[rows],
-                self._misfits[rows][:, group.outputs],
-                group.scales[rows] / np.sqrt(chances[rows]),
-                *self._layer(group),
-                places,
-                self._ridge,
-                self._tangents[rows[rows >= n] - n],
+                points, group.scales[rows] / np.sqrt(chances[rows]), stack, readout, places,
+                self.ridge if is_projected else None, by_qr, tangents,
             )
-            for group in self._groups
-        )
+            for group, readout in zip(self.groups, readouts, strict=True)
+        )  # fmt: skip
         total = next(systems)
         for system in systems:
             total.merge(system)
         return total
 
-    def _layer(self, group: OutputGroup) -> tuple[Array, str, Array]:
-        return self.weights.hidden, self.weights.activation, self.weights.readout[1:, group.outputs]
-
-    def _descent(self, places: Array) -> Array:
-        hidden = self.weights.hidden
-        descent: Array = np.zeros(hidden.shape)
-        for group in self._groups:
-            table = self._points, self._misfits[:, group.outputs], group.scales
-            descent += native.descent(*table, *self._layer(group), self._tangents)
-        descent[:, :-1] -= self._decay**2 * hidden[:, :-1] / _steepness(hidden)[:, None]
-        return descent.ravel()[places]
-
-    def _move(self, places: Array, step: Array) -> bool:
-        hidden = self.weights.hidden.copy()
-        hidden.flat[places] += step
-        return self._try(balanced(self.weights.activation, hidden), self.weights.free, self.loss)
+    def descent(self, weights: FitWeights, misfits: Array) -> Array:
+        """Return J^T r for all the hidden weights, with the rows' scales on both."""
+        (points, tangents), stack = self.table, as_stack(weights.layers)
+        if weights.inner:  # With one layer, the QR's cost covers this.
+            self.work += 2 * COSTS.neuron * len(points) * weights.neurons * len(self.groups)
+        pulls = [
+            native.descent(points, misfits[:, of], scales, stack, weights.readout[1:, of], tangents)
+            for of, scales in self.groups
+        ]
+        return np.asarray(sum(pulls))
 
     def _places_to_move(self) -> Array:
-        free = self.weights.free
-        if free.sum() > POLICY.most_free_weights:
-            order = self._rng.permutation(len(free))
-            resting = order[1:][np.cumsum(free.sum(axis=1)[order])[1:] > POLICY.most_free_weights]
-            free = free.copy()
-            free[resting] = False
-        return np.flatnonzero(free)
+        free = [layer.free for layer in self.weights.layers]
+        counts = np.concatenate([each.sum(axis=1) for each in free])
+        if counts.sum() > POLICY.most_free_weights:
+            order, moves = self._rng.permutation(len(counts)), np.ones(len(counts), bool)
+            moves[order[1:][np.cumsum(counts[order])[1:] > POLICY.most_free_weights]] = False
+            parts = np.split(moves, np.cumsum([len(each) for each in free[:-1]], dtype=int))
+            free = [each & part[:, None] for each, part in zip(free, parts, strict=True)]
+        return np.flatnonzero(flatten(free))
 
     def grow(self, candidates: Array, free: Array, count: int) -> None:
-        """Add the `count` candidate neurons that, taken one by one, lower the loss most."""
+        """Add the `count` candidates to the last layer that, one by one, lower the loss most."""
         old = self.weights
-        start, both = old.width + 1, np.vstack([old.hidden, candidates])
+        both = old.layers[-1]._replace(weights=np.vstack([old.hidden, candidates]))
         # This corner of R holds the candidates and targets, less what the layer already spans.
-        corners = [self._factor(both, group).matrix()[start:, start:] for group in self._groups]
+        corners = [qr.matrix()[old.width + 1 :, old.width + 1 :] for qr in self._factors(both)]
         chosen = forward_selection(corners, len(candidates), count)
         self.work += COSTS.update * count * sum(corner.size for corner in corners)
         self.adopt(np.vstack([old.hidden, candidates[chosen]]), np.vstack([old.free, free[chosen]]))
 
     def prune(self, most: int, allowance: float = math.inf) -> None:
-        """Drop up to `most` neurons, least needed first, while the loss gains under `allowance`."""
+        """Drop up to `most` last neurons, least needed first, for a loss of under `allowance`."""
         old = self.weights
-        inverses = [self._factor(old.hidden, group).inverse() for group in self._groups]
-        readouts = [old.readout[:, group.outputs] for group in self._groups]
+        inverses = [qr.inverse() for qr in self._factors(old.layers[-1])]
+        readouts = [old.readout[:, group.outputs] for group in self.groups]
         kept = backward_elimination(inverses, readouts, min(most, old.width), allowance)
         self.work += COSTS.update * int((~kept).sum()) * sum(each.size for each in inverses)
         if not kept.all():
             self.adopt(old.hidden[kept[1:]], old.free[kept[1:]])
+
+
+class _ProjectedModel:
+    """The `LocalModel` of the hidden weights at some places, with the readout projected out."""
+
+    def __init__(self, fit: LeastSquares, places: Array) -> None:
+        self._fit, self._places, self.start = fit, places, fit.solved
+        self.system = fit.matrix(fit.weights, places)
+        self._layers = layers = fit.weights.layers
+        self._flat = flatten([layer.weights for layer in layers])
+        # Steps are measured against each neuron's own steepness, so that sharp ones can move.
+        give = [np.ones(layer.weights.shape) / layer.steepness[:, None] for layer in layers]
+        self.metric = flatten(give)[places]
+        for each in give:
+            each[:, -1] = 0  # Biases do not decay.
+        self.penalty = fit.decay**2 * flatten(give)[places]
+
+    def moved(self, step: Array) -> Solved | None:
+        flat = self._flat.copy()
+        flat[self._places] += step
+        parts = unflatten(flat, [layer.weights for layer in self._layers])
+        if len(parts) == 1:  # Weights show a neuron's size only if its inputs are of a known size.
+            parts[0] = balanced(self._layers[0].activation, parts[0])
+        pairs = zip(self._layers, parts, strict=True)
+        return self._fit.solve(tuple(layer._replace(weights=part) for layer, part in pairs))
+
+    def descent(self, point: Solved) -> Array:
+        fit, start, misfits = self._fit, self.start, point.misfits
+        if point is not start:  # Take out what the first features could still explain.
+            targets = misfits + (fit.targets - start.misfits)
+            _, misfits = fit.regress(start.entering, self._layers[-1], targets)
+        pull = fit.descent(start.weights, misfits)[self._places]
+        return np.asarray(pull - self.penalty * self._flat[self._places])

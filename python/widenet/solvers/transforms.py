@@ -1,4 +1,4 @@
-"""The layers around a hidden layer: logarithms of inputs before it, and exponentials after."""
+"""The layers around the fitted ones: logarithms of inputs before them, and exponentials after."""
 
 import enum
 from dataclasses import dataclass, replace
@@ -128,7 +128,7 @@ class Links:
 
 def assemble(
     chart: Chart,
-    hidden: tuple[Array, Array, str],
+    hidden: list[tuple[Array, Array, str]],
     readout: Array,
     links: Links,
     dtype: np.dtype[Any],
@@ -137,18 +137,19 @@ def assemble(
     """Return the network from raw inputs to raw outputs.
 
     Args:
-        hidden: the (H, k) weight on the chart's coordinates, the (H,) bias, and the activation.
+        hidden: each layer's (H, k) weight, (H,) bias and activation. The first reads the chart's
+            coordinates.
         readout: (1 + H, m), with the constants first.
     """
-    weight, bias, activation = hidden
+    (weight, bias, activation), *later = hidden
     layers: list[tuple[Array, Array, Any]] = []
     if chart.has_logs:
         names = np.where(chart.is_log, "log", "identity").tolist()
         layers.append((np.eye(chart.inputs)[chart.axes], np.zeros(chart.dimension), names))
     elif not chart.is_plain:
         weight = np.zeros((len(bias), chart.inputs))
-        weight[:, chart.axes] = hidden[0]
-    layers += [(weight, bias, activation), *links.layers(readout)]
+        weight[:, chart.axes] = hidden[0][0]
+    layers += [(weight, bias, activation), *later, *links.layers(readout)]
     if any(first_unfit(part, dtype) is not None for layer in layers for part in layer[:2]):
         raise ValueError(f"the scale of f or of the domain needs weights that overflow {dtype}")
     return Network([Dense(*layer, dtype=dtype) for layer in layers], scalar=scalar)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...problem.chart import Chart
 from ...core.arguments import Array
 from ...core.network import Network
 from ...problem.sampler import Sampler
@@ -25,6 +26,7 @@ class ValueRows(NamedTuple):
     importance: Array
     strictness: Array
     unit: Array
+    chart: Chart
     frame: Frame
     links: Links
 
@@ -51,6 +53,10 @@ class GradientRows:
         self._trust *= GRADIENTS.fading * (self._trust > GRADIENTS.least_trust)
         return True
 
+    def keep(self, kept: Array) -> None:
+        """Follow the value rows, of which only these ascending ones remain."""
+        self._is_hard = self._is_hard[kept[kept < len(self._is_hard)]]
+
     def worth(self) -> tuple[float, float]:
         """Return the equations that a row counts for: usually, and when calls are scarce."""
         axes = self._samples.target.dimension
@@ -61,11 +67,11 @@ class GradientRows:
         self, fitted: ValueRows, network: Network | None, weights: int
     ) -> DerivativeRows | None:
         """Return the derivative rows, given any fit so far, which has this many `weights`."""
-        rows, importance, strictness, unit, frame, links = fitted
+        rows, importance, strictness, unit, chart, frame, links = fitted
         if not self._trust:
             self.known = 0
             return None
-        samples, derivatives, chart = self._samples, self._derivatives, self._samples.target.chart
+        samples, derivatives = self._samples, self._derivatives
         points, values = samples.points[rows], samples.values[rows]
         jacobians = derivatives.at(rows)[..., chart.axes]
         with np.errstate(all="ignore"):

@@ -1,331 +1,168 @@
-"""Growing one hidden layer until it meets a tolerance.
+"""Growing networks until one meets a tolerance.
 
-Each round adds neurons greedily, refines all of them, and tests the result on new points. The
-worst of those join the rows that are fitted. Errors here are in units of the tolerance.
+In each round a network's weights are refined, and it is tested on new points. The worst of those
+join the rows that it fits, and it gains neurons. One hidden layer goes first. If that grows large
+while still far off, deeper rivals join, and each round goes to whichever promises to finish
+soonest and smallest. Errors here are in units of the tolerance.
 """
 
 import math
-from dataclasses import replace
 
-import numpy as np
-
-from ...assess.probes import far_along, suspects
-from ...assess.valleys import probe_valleys
 from ...core.arguments import Array
-from ...core.network import Network
 from ...core.progress import progress_line
 from ...problem.approximation import Approximation
-from ...solvers.candidates import propose
 from ...solvers.frames import Frame
-from ...solvers.least_squares import LeastSquares, ShallowWeights
 from ...solvers.transforms import Links
-from ..coordinates import choose_coordinates, readout_targets, still_covering
+from ..coordinates import choose_coordinates
 from ..request import Request
 from ..selection import ModelSelection
-from .gradients import GradientRows, ValueRows
-from .policy import GRADIENTS, ROWS, STALL, STEPS
+from .contender import Contender, Ground
+from .entrants import can_deepen, entrants
+from .policy import DEEP, GRADIENTS, RACE, ROWS, STALL, STEPS
+from .shallow import ShallowContender
 from .stalls import StallWatch
-from .stored import StoredRows
-from .structure import find_structure
+from .supply import SampleSupply
 
 
 class Growth:
     """One run of the method."""
 
     def __init__(self, request: Request) -> None:
-        from scipy.stats import qmc
-
-        samples, rng = request.samples, request.rng
-        self._samples, self._request, self._rng = samples, request, rng
-        self._selection = ModelSelection(request)
-        self._gradients = (
-            GradientRows(samples, request.derivatives) if request.derivatives else None
-        )
-        d = samples.target.dimension
-        self._sobol = qmc.Sobol(d, seed=rng)
-        self._spare = np.empty((0, d))
-        self._rows, self._importance = np.empty(0, np.intp), np.empty(0)
-        self._spread_rows, self._is_confined = 0, False
-        self._frame = Frame.around(samples.target)
+        self._request, self._selection = request, ModelSelection(request)
         self._selection.hold_out()
-        self._stored = StoredRows(samples)
-        self._add_rows(self._stored.first())
-        first = max(ROWS.first, ROWS.first_per_input * d)
-        self._add_spread_rows(int(min(first, ROWS.first_share * samples.max_calls)))
-        outputs = samples.values.shape[1]
-        self._links = Links.identity(outputs)
-        self._fit = LeastSquares(ShallowWeights.empty(request.activation, d, outputs), rng)
-        self._load_rows()
-        spare = self._selection.budget.spare
-        self._probe(min(ROWS.first_probes, ROWS.first_probe_share * samples.max_calls, spare))
-        self._links = choose_coordinates(request)
-        self._frame = find_structure(request, self._links)
-        inputs = d if self._frame.basis is None else len(self._frame.basis)
-        self._fit.weights = ShallowWeights.empty(request.activation, inputs, outputs)
-        self._load_rows()
+        self._supply = SampleSupply(request, self._selection.budget)
+        self._contenders: list[Contender] = []
+        self._has_pruned: set[Contender] = set()
+        self._has_restarted, self._may_deepen = False, can_deepen(request)
+        self._work = 0.0
 
     def run(self) -> Approximation:
-        fit, selection = self._fit, self._selection
-        progress, pruned, restarted = StallWatch(), False, False
-        with progress_line("approximate") as self._report:
+        with progress_line("approximate") as report:
+            ground = Ground(self._request, self._selection, self._supply, report)
+            chart = self._request.samples.target.chart
+            first = ShallowContender(ground, chart, Links.identity(1), Frame.around(chart))
+            first.begin()
+            is_deep = (self._request.depth or 1) > 1
+            self._contenders = list(entrants(ground, first)) if is_deep else [first]
             while True:
-                self._refine(STEPS.steps)
-                errors = self._test()
-                if errors.max() <= selection.goal:
-                    if not pruned and fit.work < STEPS.too_long_to_prune:
-                        self._prune()
-                        pruned = True
-                    refutations = self._request.prover.refutations
-                    if model := selection.submit(self._network()):
-                        return model
-                    errors = self._errors()
-                    if errors.max() > STALL.new_feature and (
-                        self._request.prover.refutations > refutations or not restarted
-                    ):
-                        progress, pruned, restarted = StallWatch(), False, True
-                error = float(errors.max())
-                selection.remember(self._network(), error)
-                progress.note(errors, fit.work)
-                if self._is_hopeless(progress, errors):
-                    return self._conclude()
-
-                if error > ROWS.overfitted * max(self._fitted_error(), selection.goal):
-                    self._add_spread_rows(min(int(ROWS.more * self._spread_rows), ROWS.most_more))
-                self._promote_worst()
-                is_fitted = self._fitted_error() <= STEPS.fitted_enough * selection.goal
-                if not is_fitted or progress.idle_rounds > STEPS.idle_without_growth:
-                    distance = math.log(max(error / selection.goal, 1))
-                    share = STEPS.least_growth + STEPS.growth_per_log * distance
-                    self._grow(min(share, STEPS.most_growth), progress.idle_rounds)
+                contender = self._next()
+                before = contender.fit.work
+                errors, model = self._round(contender)
+                if model:
+                    return model
+                if self._is_out_of_reach(contender, errors):
+                    return self._conclude(contender)
+                has_stalled = self._has_stalled(contender, errors)
+                if self._may_deepen and self._needs_rivals(first, has_stalled):
+                    self._contenders += entrants(ground, first)
+                    self._may_deepen = False
+                if has_stalled:
+                    self._retire(contender)
+                    if not self._contenders:
+                        return self._conclude(contender)
                 else:
-                    self._load_rows()
+                    contender.adapt(float(errors.max()))
+                self._work += contender.fit.work - before
 
-    def _is_hopeless(self, progress: StallWatch, errors: Array) -> bool:
-        """Return whether to give up. A stall first drops any structure that was assumed."""
-        error, work = float(errors.max()), self._fit.work
+    def _round(self, contender: Contender) -> tuple[Array, Approximation | None]:
+        """Refine and test a contender, and submit it if it meets the goal."""
+        selection, prover, fit = self._selection, self._request.prover, contender.fit
+        contender.refine()
+        is_alone = len(self._contenders) == 1 and not fit.weights.inner
+        errors = contender.test(ROWS.tested if is_alone else DEEP.tested)
+        if errors.max() <= selection.goal:
+            if contender not in self._has_pruned and fit.work < STEPS.too_long_to_prune:
+                contender.prune()
+                self._has_pruned.add(contender)
+            refutations = prover.refutations
+            if model := selection.submit(contender.network()):
+                return errors, model
+            errors = contender.errors()
+            if errors.max() > STALL.new_feature and (
+                prover.refutations > refutations or not self._has_restarted
+            ):
+                contender.progress, self._has_restarted = StallWatch(), True
+                self._has_pruned.discard(contender)
+        selection.remember(contender.network(), float(errors.max()))
+        contender.progress.note(errors, fit.work)
+        import os,time
+        if os.environ.get("WN_TRACE") and self._work>1e10: print(f"{time.process_time():5.1f} {self._work:.1e} #{id(contender)%9973:4} w={fit.work:.1e} {[len(l.weights) for l in fit.weights.layers]} {fit.weights.activation} {contender.links.kinds[0].name[:3]} {int(contender.chart.has_logs)} P={fit.weights.count} rows={len(fit.points)} n={len(errors)} e={errors.max():.3g} fit={contender.fitted_error():.3g} lev={contender.progress.level:.3g} qr={fit.stepper.needs_qr} cost={self._cost(contender):.1e}")
+        return errors, None
+
+    def _next(self) -> Contender:
+        """Return a contender that has had too little work to be judged, or else the cheapest."""
+        leader = min(self._contenders, key=self._cost)
+        hopeless = RACE.hopeless * max(self._cost(leader), self._work)
+        open_ = [
+            each
+            for each in self._contenders
+            if each.fit.work < RACE.fair_work or self._cost(each) < hopeless
+        ]
+        least = min(open_, key=lambda each: each.fit.work, default=leader)
+        return least if least.fit.work < math.sqrt(RACE.exploration * self._work) else leader
+
+    def _cost(self, contender: Contender) -> float:
+        """Return the work that a contender still needs, plus a price for the size it will have."""
+        progress, goal = contender.progress, self._selection.goal
+        weights = sum(layer.weights.size for layer in contender.fit.weights.layers)
+        growth = 1 + progress.forecast(goal) / (contender.fit.work + 1)
+        return progress.forecast(goal) + RACE.weight_price * weights * growth**RACE.size_power
+
+    def _needs_rivals(self, first: Contender, has_stalled: bool) -> bool:
+        weights = first.fit.weights
+        is_large = weights.width >= RACE.neurons or weights.count >= RACE.weights
+        return has_stalled or (is_large and first.progress.error > RACE.far)
+
+    def _retire(self, stalled: Contender) -> None:
+        """Drop a contender, with any that is no nearer although it has had a fair share of work."""
+        self._contenders = [
+            other
+            for other in self._contenders
+            if other is not stalled
+            and (
+                other.progress.error < stalled.progress.error
+                or other.fit.work < RACE.fair_share * stalled.fit.work
+            )
+        ]
+
+    def _is_out_of_reach(self, contender: Contender, errors: Array) -> bool:
+        """Return whether no network should be tried further."""
+        selection = self._selection
+        if selection.nearness_to_rounding(1) == math.inf and self._work > STALL.work_past_rounding:
+            return True
+        worst = self._request.samples.points[errors.argmax()]
+        if contender.progress.idle_rounds > STALL.fewest_idle and selection.jumps_near(worst):
+            return True
+        left = min(each.progress.forecast(selection.goal) for each in self._contenders)
+        return self._work > RACE.least_effort and self._work + left > RACE.most_effort
+
+    def _has_stalled(self, contender: Contender, errors: Array) -> bool:
+        """Return whether to give a contender up. A stall first drops what it had assumed."""
+        error, work, progress = float(errors.max()), contender.fit.work, contender.progress
         # A fit that cannot follow its own rows is not short of them, and may be torn between them.
         is_torn = (
             progress.idle_rounds > GRADIENTS.idle_rounds
-            and error < ROWS.overfitted * self._fitted_error()
+            and error < ROWS.overfitted * contender.fitted_error()
         )
-        if is_torn and self._gradients and self._gradients.distrust():
+        if is_torn and contender.distrust_gradients():
             progress.restart(work)
-        nearness = self._selection.nearness_to_rounding(error)
         patience = STALL.patience
-        if nearness > STALL.near_rounding:
+        if self._selection.nearness_to_rounding(error) > STALL.near_rounding:
             patience *= STALL.patience_near_rounding
         elif error < STALL.near:
             patience *= STALL.patience_when_near
-        if self._fit.weights.width == self._most_width():
+        if contender.fit.weights.neurons == contender.most_neurons:
             patience = 0
-        if nearness == math.inf and work > STALL.work_past_rounding:
-            return True
-        if progress.idle_rounds > STALL.fewest_idle and self._selection.jumps_near(
-            self._samples.points[errors.argmax()]
-        ):
-            return True
-        if self._frame.is_plain:
-            return progress.has_stalled(patience)
-        if progress.idle_rounds > STALL.idle_with_structure or progress.has_stalled(patience):
-            self._forget_structure()
+        if not isinstance(contender, ShallowContender):
+            return progress.has_stalled(max(patience, DEEP.idle_share * work), DEEP.most_idle)
+        has_stalled = progress.has_stalled(patience, STALL.most_idle)
+        if contender.frame.is_plain:
+            return has_stalled
+        if progress.idle_rounds > STALL.idle_with_structure or has_stalled:
+            contender.forget_structure()
             progress.restart(work)
         return False
 
-    def _fitted_error(self) -> float:
-        is_joint = self._samples.claimed is not self._samples
-        return float(np.abs(self._fit.all_residuals if is_joint else self._fit.residuals).max())
-
-    def _network(self) -> Network:
-        weights = self._fit.weights
-        readout = weights.readout * self._unit
-        readout[0] += self._centre
-        return self._request.network(*self._frame.unfold(weights.hidden), readout, self._links)
-
-    def _errors(self) -> Array:
-        errors: Array = (self._samples.claimed.errors(self._network()) / self._aims).max(axis=1)
-        return errors
-
-    def _add_rows(self, rows: Array) -> None:
-        self._rows = np.append(self._rows, rows)
-        self._importance = np.append(self._importance, np.ones(len(rows)))
-
-    def _add_spread_rows(self, count: int) -> None:
-        """Fit `count` more points, spread evenly but denser towards the faces."""
-        samples, spare = self._samples, self._selection.budget.spare
-        count = int(min(count, spare + samples.stored))
-        if count < 1:
-            return
-        while len(self._spare) < count:  # Sobol points are balanced in powers of two.
-            self._spare = np.vstack(
-                [self._spare, self._sobol.random(self._sobol.num_generated or ROWS.first)]
-            )
-        unit, self._spare = self._spare[:count], self._spare[count:]
-        unit = 0.5 - 0.5 * np.cos(np.pi * unit)  # Fits are worst at the edges: Chebyshev's density.
-        if self._frame.basis is not None:
-            unit[::2] = far_along(self._frame.basis, unit[::2], self._rng)
-        if self._is_confined:
-            near = int(ROWS.confined_share * count)
-            unit[:near] = self._near_hard_rows(near)
-        total = math.inf if self._is_confined else self._spread_rows + count
-        stored, unit = self._stored.standing_in(unit, total, spare >= 1)
-        unit, before = unit[: int(min(len(unit), spare))], samples.count
-        samples.probe(unit, self._rng)
-        self._add_rows(np.append(stored, np.arange(before, samples.count)))
-        self._spread_rows += count if spare >= count else len(stored) + len(unit)
-
-    def _near_hard_rows(self, count: int) -> Array:
-        """Return points of the unit cube around the rows that hold most of the loss."""
-        rng, odds = self._rng, np.square(self._errors()[self._rows]) * self._importance + 1e-300
-        rows = rng.choice(self._rows, count, p=odds / odds.sum())
-        centres = self._samples.target.to_unit(self._samples.points[rows])
-        distances = 10 ** -rng.uniform(*ROWS.confined_decades, (count, 1))
-        near: Array = np.clip(centres + distances * rng.normal(size=centres.shape), 0, 1)
-        return near
-
-    def _load_rows(self) -> None:
-        samples, frame = self._samples, self._frame
-        network = self._network() if self._gradients and self._fit.weights.width else None
-        self._aims, self._links = self._request.claim_aims(), still_covering(self._links, samples)
-        readouts, allowed = readout_targets(self._request, self._links, self._rows)
-        # With a relative tolerance, rows differ in the error that they allow the readout.
-        self._unit = np.maximum(allowed.min(axis=0), STEPS.least_strictness * allowed.max(axis=0))
-        strictness = np.minimum(self._unit / allowed, 1)
-        self._centre = readouts.min(axis=0) / 2 + readouts.max(axis=0) / 2
-        targets = (readouts - self._centre) / self._unit
-        # The ridge keeps the readout from cancelling so much that rounding shows. Inputs far from
-        # the origin have fewer digits to spare.
-        farness = float((np.abs(frame.origin) / frame.scale).max())
-        rounding = float(np.finfo(self._request.dtype).eps) * (
-            STEPS.rounding + STEPS.rounding_per_scale * farness
-        )
-        weights = self._fit.weights
-        size = max(float(np.abs(targets).max()), 1)
-        misfit = math.sqrt(np.mean(np.square(self._fit.all_residuals))) if weights.width else size
-        # Exponentials can only work by cancelling.
-        ridge = (
-            0
-            if weights.activation == "exp"
-            else STEPS.ridge * max(misfit, STEPS.least_misfit) / size
-        )
-        decay = STEPS.decay * misfit / math.sqrt(STEPS.decay_width + weights.width)
-        points = frame.coordinates(samples.target.chart.coordinates(samples.points[self._rows]))
-        derivatives = None
-        if self._gradients:
-            rows = ValueRows(
-                self._rows, self._importance, strictness, self._unit, frame, self._links
-            )
-            derivatives = self._gradients.beside(rows, network, weights.count)
-        penalties = max(ridge, rounding), decay
-        self._fit.set_rows(points, targets, self._importance, *penalties, strictness, derivatives)
-
-    def _refine(self, steps: int) -> None:
-        fit = self._fit
-        slow = 0
-        for _ in range(steps):
-            self._report(f"{fit.weights.width} neurons, {self._fitted_error():.3g} x tolerance")
-            if self._fitted_error() < STEPS.well_inside * self._selection.goal:
-                break
-            gain = fit.refine()
-            slow = slow + 1 if gain < STEPS.slow_gain else 0
-            if gain == 0 or slow == STEPS.slow_steps:
-                break
-
-    def _probe(self, count: float) -> None:
-        if count >= 1:
-            self._request.interim.offer(network := self._network())
-            probe_valleys(network, self._samples.claimed, ROWS.in_valleys * count, self._rng)
-            unit = suspects(network, self._samples.target, int(count), self._rng)
-            self._samples.probe(unit, self._rng)
-
-    def _test(self) -> Array:
-        """Return the errors on all samples, after adding new ones."""
-        wanted = max(ROWS.tested * len(self._rows), ROWS.fewest_tested)
-        known = self._samples.count
-        self._probe(min(wanted, ROWS.test_share * self._selection.budget.spare))
-        errors = self._errors()
-        if self._samples.count > known and self._samples.target.dimension in ROWS.confined_inputs:
-            self._is_confined |= errors.max() > ROWS.confined * np.median(errors[known:])
-        return errors
-
-    def _promote_worst(self) -> None:
-        """Lean the fit towards its largest errors, among its own rows and the other samples."""
-        errors = self._errors()
-        fitted = errors[self._rows]
-        typical = np.sqrt(np.mean(np.square(fitted))) + 1e-300
-        leaning = self._importance**ROWS.fading * np.maximum(fitted / typical, ROWS.least_factor)
-        self._importance = np.minimum(leaning / leaning.mean(), ROWS.most_importance)
-        errors[self._rows] = 0
-        least = min(ROWS.promoted_above * typical, ROWS.promoted_near_largest * errors.max())
-        bad = np.flatnonzero(errors > least)
-        # A confined error takes many rounds, in which a share of all the rows would compound.
-        rows = self._spread_rows if self._is_confined else len(self._rows)
-        most = max(int(ROWS.promoted * rows), ROWS.fewest_promoted)
-        if len(bad) > most:
-            # Searches leave clusters of samples, so rows are drawn, and not just ranked.
-            odds = np.square(errors[bad] / errors.max())
-            drawn = self._rng.choice(bad, most, replace=False, p=odds / odds.sum())
-            bad = np.union1d(drawn, errors.argmax())
-        self._add_rows(bad)
-
-    def _most_width(self) -> int:
-        return self._request.max_width or STEPS.default_max_width
-
-    def _grow(self, share: float, idle_rounds: int) -> None:
-        fit = self._fit
-        width, is_far = fit.weights.width, self._fitted_error() > STEPS.far_if_confined
-        share *= STEPS.growth_if_confined if self._is_confined and not is_far else 1
-        count = min(
-            max(math.ceil(share * width), 1 if width < 2 else 2), self._most_width() - width
-        )
-        each = fit.weights.count / width if width else fit.points.shape[1] + 1
-        worth, most_worth = self._gradients.worth() if self._gradients else (1, 1)
-        wanted = ROWS.per_weight * each * (width + count) / worth
-        self._add_spread_rows(math.ceil(wanted - self._spread_rows))
-        if self._spread_rows < wanted:  # The budget of calls is nearly spent.
-            unused = np.setdiff1d(np.arange(self._samples.count), self._rows)
-            self._add_rows(unused[: max(int(wanted) - len(self._rows), 0)])
-            count = min(
-                count, int(most_worth * len(self._rows) / (ROWS.fewest_per_weight * each)) - width
-            )
-        self._load_rows()
-        if count > 0:
-            candidates = int(np.clip(STEPS.candidates_each * count, *STEPS.candidates))
-            links, at_faces = self._frame.links, int(STEPS.at_faces * candidates)
-            fit.grow(*propose(fit, candidates, links, self._rng, at_faces), count)
-        if self._is_confined and is_far and idle_rounds <= STEPS.idle_if_confined:
-            fit.prune(int(STEPS.pruned_if_confined * width), STEPS.loss_if_confined * fit.loss)
-        else:
-            fit.prune(int(STEPS.pruned * width), STEPS.pruning_loss * fit.loss)
-
-    def _prune(self) -> None:
-        """Drop neurons for as long as refining the rest repairs the loss, within a work limit."""
-        fit = self._fit
-        work = STEPS.pruning_share * fit.work + STEPS.least_pruning_work
-        limit = fit.work + min(work, STEPS.most_pruning_work)
-        count = math.ceil(STEPS.pruned * fit.weights.width)
-        while 0 < count <= fit.weights.width and fit.work < limit:
-            kept = fit.weights
-            fit.prune(count)
-            for _ in range(STEPS.repairs):
-                self._refine(STEPS.steps // 2)
-                error = self._errors().max()
-                if not self._selection.goal < error < STEPS.beyond_repair or fit.work > limit:
-                    break
-                self._promote_worst()
-                self._load_rows()
-            if self._errors().max() > self._selection.goal:
-                fit.adopt(kept.hidden, kept.free)
-                fit.weights = kept
-                count //= 2
-
-    def _forget_structure(self) -> None:
-        weights = self._fit.weights
-        hidden = self._frame.on_axes(weights.hidden)
-        self._fit.weights = replace(weights, hidden=hidden, free=np.ones(hidden.shape, bool))
-        self._frame = Frame.around(self._samples.target)
-        self._load_rows()
-
-    def _conclude(self) -> Approximation:
-        most = self._most_width()
-        is_spent = self._fit.weights.width >= STALL.spent_width * most
-        return self._selection.finish(most if is_spent else None)
+    def _conclude(self, last: Contender) -> Approximation:
+        is_spent = last.fit.weights.neurons >= STALL.spent_width * last.most_neurons
+        return self._selection.finish(last.most_neurons if is_spent else None)

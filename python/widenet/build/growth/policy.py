@@ -15,6 +15,8 @@ class RowPolicy:
     first: int = 256
     first_per_input: int = 16
     first_share: float = 1 / 4
+    # A rival with one layer starts from this many of the first contender's.
+    inherited: int = 600
     # This many stored samples are fitted from the start. Others stand in for new rows that are
     # within a share of the rows' spacing, by a search that may be off by a further share.
     most_stored: int = 1000
@@ -47,8 +49,7 @@ class RowPolicy:
     confined_inputs: tuple[int, ...] = 2, 3
     # Lawson's iteration: a row's importance is multiplied by its error. Old importance fades by a
     # power, and limits on the factor and the result keep a few rows from taking over.
-    fading: float = 0.8
-    least_factor: float = 0.7
+    leaning: tuple[float, float] = 0.8, 0.7
     most_importance: float = 1000
     # A sample joins the rows if its error is this many times theirs, or this share of the largest.
     promoted_above: float = 2.5
@@ -66,6 +67,7 @@ class StepPolicy:
     # Levenberg-Marquardt steps in a round. It ends early after some steps that each remove less
     # than a share of the loss, or well inside the goal.
     steps: int = 10
+    corrections: int = 4
     slow_steps: int = 3
     slow_gain: float = 0.03
     well_inside: float = 0.7
@@ -174,4 +176,59 @@ class GradientPolicy:
     least_trust: float = 0.005
 
 
+@dataclass(frozen=True)
+class DeepPolicy:
+    first_rows: int = 600
+    first_rows_per_input: int = 60
+    steps: int = 10
+    slow_gain: float = 0.002
+    tested: float = 1 / 6
+    patience: float = 1.4
+    gain: float = 0.6
+    growth: float = 0.15
+    leaning: tuple[float, float] = 0.8, 0.7
+    most_promoted: float = 0.5
+    most_dropped: int = 2
+    dropping_loss: float = 0.1
+    idle_share: float = 0.4
+    most_idle: int = 50
+
+
+@dataclass(frozen=True)
+class EntrantPolicy:
+    never_deep: tuple[str, ...] = "step", "exp"
+    most_summed_inputs: int = 50
+    few_inputs: int = 3
+    depths_with_few_inputs: tuple[int, int] = 2, 3
+    depths: tuple[int, int] = 3, 5
+    extra_first: int = 3
+    most_first: int = 24
+    later: int = 6
+    extra_if_kinked: int = 4
+    log_ratio: float = 1.05
+
+
+@dataclass(frozen=True)
+class RacePolicy:
+    neurons: int = 32
+    weights: int = 250
+    far: float = 4
+    recent: int = 3
+    fewest_rounds: int = 3
+    window: float = 2.5
+    least_slope: float = 0.3
+    slope_share: float = 0.7
+    most_slope: float = 3
+    least_distance: float = 1.2
+    exploration: float = 1.5e9
+    weight_price: float = 2e8
+    size_power: float = 0.35
+    hopeless: float = 30
+    fair_work: float = 6e9
+    fair_share: float = 0.3
+    least_effort: float = 1.8e12
+    most_effort: float = 3.3e12
+
+
+DEEP, ENTRANTS, RACE = DeepPolicy(), EntrantPolicy(), RacePolicy()
 ROWS, STEPS, STALL, GRADIENTS = RowPolicy(), StepPolicy(), StallPolicy(), GradientPolicy()

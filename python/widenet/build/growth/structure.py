@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...problem.chart import Chart
 from ...core.arguments import Array
 from ...problem.domain import from_unit
 from ...solvers.frames import Frame
@@ -54,9 +55,9 @@ class _Readouts:
         tolerances: (m,), the least error in each readout that matters.
     """
 
-    def __init__(self, request: Request, links: Links) -> None:
+    def __init__(self, request: Request, chart: Chart, links: Links) -> None:
         self.sampler, self._links = request.samples, links
-        self.chart = self.sampler.target.chart
+        self.chart = chart
         self.points = self.chart.coordinates(self.sampler.points)
         self.values, allowed = readout_targets(request, links, np.arange(self.sampler.count))
         self.tolerances = allowed.min(axis=0)
@@ -67,15 +68,15 @@ class _Readouts:
         return np.where(np.isfinite(readouts), readouts, self.values.min(axis=0))
 
 
-def find_structure(request: Request, output_links: Links) -> Frame:
+def find_structure(request: Request, chart: Chart, output_links: Links) -> Frame:
     """Return a frame without the axes and directions that the target ignores."""
     target, rng = request.samples.target, request.rng
-    frame, d = Frame.around(target), target.dimension
+    frame, d = Frame.around(chart), target.dimension
     # In a region, a step along an axis may be turned aside by the boundary.
     is_region = target.domain.where or target.failures
     if d == 1 or is_region or request.samples.calls_left < POLICY.calls_per_input * d:
         return frame
-    samples = _Readouts(request, output_links)
+    samples = _Readouts(request, chart, output_links)
     active, links = _interactions(samples, rng)
     if not active.any():
         return frame

@@ -6,8 +6,9 @@ import numpy as np
 
 from ...core.arguments import Array
 from ...solvers.candidates import propose
-from ...solvers.least_squares import LeastSquares, ShallowWeights, with_ones
+from ...solvers.least_squares import LeastSquares
 from ...solvers.neurons import place_neurons
+from ...solvers.weights import FitWeights, with_ones
 from .misfits import SlopeUse, misfit, rms
 from .policy import NEURONS
 from .sample import ScaledRows
@@ -21,7 +22,7 @@ def train_neurons(
     most: int,
     work: float,
     rng: np.random.Generator,
-) -> tuple[ShallowWeights, float]:
+) -> tuple[FitWeights, float]:
     """Grow and refine up to `most` neurons within `work` multiply-adds.
 
     Rounds of greedy forward selection alternate with Levenberg-Marquardt steps, and stop early on
@@ -31,7 +32,7 @@ def train_neurons(
         The network that was best on the tuning rows, and its error there.
     """
     d, m = train.points.shape[1], train.targets.shape[1]
-    fit = LeastSquares(ShallowWeights.empty(activation, d, m), rng)
+    fit = LeastSquares(FitWeights.empty(activation, d, m), rng)
     fit.set_rows(*train[:3], ridge=0)
     best = _grown(fit, train, tune, independent, most, work, rng)
     if d >= NEURONS.additive_inputs and (size := len(NEURONS.additive_places) * d) <= min(
@@ -48,13 +49,13 @@ def train_neurons(
     return best, rms(best, tune)
 
 
-def _additive(activation: str, d: int, m: int) -> ShallowWeights:
+def _additive(activation: str, d: int, m: int) -> FitWeights:
     """Return gentle neurons that can make a parabola along each axis, and stay on that axis."""
     axes = np.tile(np.eye(d), (len(NEURONS.additive_places), 1))
     centres = axes * np.repeat(NEURONS.additive_places, d)[:, None]
     sharpness = np.full(len(axes), NEURONS.additive_sharpness)
     hidden = place_neurons(activation, axes, sharpness, centres, np.random.default_rng(0))
-    return ShallowWeights(activation, hidden, with_ones(axes) > 0, np.zeros((len(axes) + 1, m)))
+    return FitWeights(activation, hidden, with_ones(axes) > 0, np.zeros((len(axes) + 1, m)))
 
 
 def _grown(
@@ -65,7 +66,7 @@ def _grown(
     most: int,
     work: float,
     rng: np.random.Generator,
-) -> ShallowWeights:
+) -> FitWeights:
     d, m = train.points.shape[1], train.targets.shape[1]
     best, lowest, idle = fit.weights, misfit(fit.weights, tune), 0
     while fit.work < work and idle < NEURONS.patience and lowest > NEURONS.exact:
@@ -92,9 +93,7 @@ def _grown(
     return best
 
 
-def draw_neurons(
-    trained: ShallowWeights, points: Array, count: int, rng: np.random.Generator
-) -> Array:
+def draw_neurons(trained: FitWeights, points: Array, count: int, rng: np.random.Generator) -> Array:
     """Return (count, d + 1) neurons along the directions in which a trained network varies."""
     n, d = points.shape
     directions = rng.normal(size=(count, d)) / math.sqrt(d)

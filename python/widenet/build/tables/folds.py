@@ -7,7 +7,7 @@ import numpy as np
 
 from ...assess.generalization import Refit
 from ...core.arguments import Array
-from ...solvers.least_squares import ShallowWeights
+from ...solvers.weights import FitWeights
 from .features import axis_neurons, draw_neurons, train_neurons
 from .grouping import Grouping, Split
 from .keys import renumbered
@@ -60,7 +60,7 @@ class FoldResult(NamedTuple):
         squares_beyond: (m,) weighted sums of squared residuals on the other rows beyond the sample.
     """
 
-    weights: ShallowWeights
+    weights: FitWeights
     test: Refit
     jackknife: list[Refit]
     squares_beyond: Array
@@ -120,10 +120,10 @@ def solve_fold(
     def ordinary(part: Array, *without: Array) -> Observations:
         return rows[part[~np.isin(part, np.concatenate([influential.sampled, *without]))]]
 
-    def joined_by(chosen: Array) -> ShallowWeights:
+    def joined_by(chosen: Array) -> FitWeights:
         return layer.solve(layer.factor(scaling(influential.rows[chosen]), qr.copy()), width)
 
-    def refit(weights: ShallowWeights, left_out: Observations) -> Refit:
+    def refit(weights: FitWeights, left_out: Observations) -> Refit:
         # It is measured as it will be used: with the scaling folded in, and its rounding.
         return Refit(scaling.network([weights]), left_out.weighted)
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arguments import Array
-from ...solvers.least_squares import ShallowWeights
 from ...solvers.rows import DerivativeRows, some_axes
+from ...solvers.weights import FitWeights
 from .policy import SLOPES
 from .sample import ScaledRows
 
 
-def rms(weights: ShallowWeights, rows: ScaledRows) -> float:
+def rms(weights: FitWeights, rows: ScaledRows) -> float:
     """Return the root mean square error on some rows, or infinity if it overflows."""
     if not np.isfinite(weights.readout).all():
         return math.inf
@@ -22,7 +22,7 @@ def rms(weights: ShallowWeights, rows: ScaledRows) -> float:
     return error if error < math.inf else math.inf
 
 
-def slope_errors(weights: ShallowWeights, rows: ScaledRows) -> Array:
+def slope_errors(weights: FitWeights, rows: ScaledRows) -> Array:
     """Return the (r,) root mean square errors of the slopes, or NaN where none is known."""
     rows = rows.take(slice(SLOPES.judged_rows))
     with np.errstate(all="ignore"):
@@ -32,7 +32,7 @@ def slope_errors(weights: ShallowWeights, rows: ScaledRows) -> Array:
     return errors
 
 
-def misfit(weights: ShallowWeights, rows: ScaledRows) -> float:
+def misfit(weights: FitWeights, rows: ScaledRows) -> float:
     """Return `rms`, or with slopes the geometric mean of that and of their errors.
 
     It is the likelihood when each has noise of its own unknown size.
@@ -52,7 +52,7 @@ class SlopeUse(NamedTuple):
     each: float
 
     @classmethod
-    def balanced(cls, weights: ShallowWeights, tune: ScaledRows) -> "SlopeUse":
+    def balanced(cls, weights: FitWeights, tune: ScaledRows) -> "SlopeUse":
         """Weigh each axis by the inverse of its variance about a network, so noisy ones fade."""
         if not tune.slopes.size:
             return cls(np.zeros(0), 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arguments import Array
 from ...core.extension import native
-from ...solvers.least_squares import ShallowWeights
+from ...solvers.weights import FitWeights
 from .grouping import GroupIndex
 from .policy import JACKKNIFE, READOUT
 from .readout import HiddenLayer, merged
@@ -25,7 +25,7 @@ class Leverage(NamedTuple):
     """
 
     scaling: Scaling
-    projection: ShallowWeights
+    projection: FitWeights
 
     @classmethod
     def of(

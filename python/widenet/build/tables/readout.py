@@ -13,7 +13,7 @@ import numpy as np
 from ...assess.gaps import gap_points
 from ...core.arguments import Array
 from ...core.extension import native
-from ...solvers.least_squares import ShallowWeights, with_ones
+from ...solvers.weights import FitWeights, with_ones
 from .misfits import SlopeUse, misfit, rms
 from .neighbours import centres
 from .policy import NEURONS, READOUT
@@ -63,11 +63,11 @@ class HiddenLayer(NamedTuple):
             )
         return qr
 
-    def with_readout(self, readout: Array) -> ShallowWeights:
+    def with_readout(self, readout: Array) -> FitWeights:
         neurons = self.neurons[: len(readout) - 1]
-        return ShallowWeights(self.activation, neurons, neurons != 0, readout)
+        return FitWeights(self.activation, neurons, neurons != 0, readout)
 
-    def solve(self, qr: native.StreamingQR, width: int) -> ShallowWeights:
+    def solve(self, qr: native.StreamingQR, width: int) -> FitWeights:
         return self.with_readout(qr.solve(width + 1))
 
 
@@ -112,7 +112,7 @@ def choose_regularization(
 
 def tame_readout(
     layer: HiddenLayer, qr: native.StreamingQR, width: int, ridge: float, rows: ScaledRows
-) -> ShallowWeights:
+) -> FitWeights:
     """Solve a factor of all the rows, with more ridge if a curve would swing between them.
 
     With one input, the tuning rows can all miss a step or kink, and so choose a ridge with which a

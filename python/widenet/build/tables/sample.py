@@ -12,7 +12,7 @@ from ...assess.generalization import WeightedRows
 from ...core.arguments import FLOAT64, Array
 from ...core.network import Network, shallow
 from ...solvers.frames import Frame
-from ...solvers.least_squares import ShallowWeights
+from ...solvers.weights import FitWeights
 from .keys import label_keys, row_keys
 from .policy import SAMPLE
 from .sources import Chunk, ChunkedTable
@@ -104,7 +104,7 @@ class Scaling(NamedTuple):
         basis = self.frame.basis
         return np.arange(len(self.frame.scale)) if basis is None else basis.argmax(axis=1)
 
-    def network(self, members: list[ShallowWeights], scalar: bool = False) -> Network:
+    def network(self, members: list[FitWeights], scalar: bool = False) -> Network:
         """Return the mean of some networks, on the table's own scales."""
         W, b = self.frame.unfold(np.vstack([member.hidden for member in members]))
         v = np.vstack([member.readout[1:] for member in members]) * (self.y_scale / len(members))

@@ -12,7 +12,7 @@ from ...core.arguments import FLOAT32, Array
 from ...solvers.blas import serial_blas
 from ...solvers.distillation import POLICY as DISTILLATION
 from ...solvers.distillation import Teacher
-from ...solvers.least_squares import ShallowWeights
+from ...solvers.weights import FitWeights
 from .structures import root_mean_square
 
 
@@ -33,7 +33,7 @@ POLICY = TamingPolicy()
 
 
 @serial_blas()
-def tamed(weights: ShallowWeights, teacher: Teacher, errors: Array) -> ShallowWeights:
+def tamed(weights: FitWeights, teacher: Teacher, errors: Array) -> FitWeights:
     """Solve again for the outputs whose rounding in float32 would pass their (m,) `errors`."""
     features = replace(weights, readout=np.eye(weights.width + 1))
     sizes = root_mean_square(features(teacher.landmarks))[:, None]

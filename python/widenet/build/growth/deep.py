@@ -1,0 +1,68 @@
+"""Growing several hidden layers. They gain far more from steps than one does, so they grow seldom."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ...core.arguments import Array
+from ...solvers.reshaping import narrow, widen
+from ...solvers.weights import FitWeights, HiddenLayer
+from .contender import Contender
+from .policy import DEEP, ROWS, STEPS
+
+# It makes the first layers from (n, d) points and their (n, m) targets.
+Start = Callable[[Array, Array], tuple[HiddenLayer, ...]]
+
+
+class DeepContender(Contender):
+    def begin(self, start: Start) -> None:
+        self._add_spread_rows(max(DEEP.first_rows, DEEP.first_rows_per_input * self.chart.dimension))
+        self._load_rows()
+        fit = self.fit
+        layers = start(fit.points[:, :-1], fit.targets[: len(fit.points)])
+        fit.weights = FitWeights.of(layers, np.zeros((1 + len(layers[-1].weights), len(self._unit))))
+        self._make_room(fit.weights.count)
+        self._load_rows()
+        self._mark = 0.0, math.inf
+
+    def refine(self, share: float = 1) -> None:
+        self._take_steps(int(share * DEEP.steps), DEEP.slow_gain)
+
+    def _add_spread_rows(self, count: int) -> None:
+        if count < 1:
+            return
+        supply, before = self._supply, len(self._rows)
+        if self._is_confined:
+            self._add_rows(supply.call(self._near_hard_rows(int(ROWS.confined_share * count))))
+        self._add_rows(supply.paid_for(before + count - len(self._rows), self._rows))
+        self._add_rows(supply.call(supply.spread(before + count - len(self._rows), self.frame.basis)))
+        self._spread_rows += len(self._rows) - before
+
+    def _reshape(self, error: float) -> None:
+        self._retire_rows()
+        fit, level = self.fit, self.progress.level
+        work_then, level_then = self._mark
+        is_due = fit.work > DEEP.patience * work_then
+        is_fitted = self.fitted_error() <= STEPS.fitted_enough * self._selection.goal
+        if is_due or level < DEEP.gain * level_then:
+            self._mark = fit.work, level
+        if not is_due or level < DEEP.gain * level_then or is_fitted:
+            return self._load_rows()
+        count = fit.weights.count
+        room = min(self._make_room((1 + DEEP.growth) * count) - count, DEEP.growth * count)
+        self._load_rows()
+        narrow(fit, DEEP.most_dropped, DEEP.dropping_loss * fit.loss)
+        if room > 0 and (most := self.most_neurons - fit.weights.neurons) > 0:
+            widen(fit, room, most, self._rng)
+
+    def _retire_rows(self) -> None:
+        """Keep the promoted rows to a share of the rest, by dropping those that count least."""
+        promoted = np.flatnonzero(self._is_promoted)
+        if (excess := len(promoted) - int(DEEP.most_promoted * self._spread_rows)) > 0:
+            order = np.argsort(self._importance[promoted], kind="stable")
+            kept = np.delete(np.arange(len(self._rows)), promoted[order[:excess]])
+            self._keep_rows(kept)
+
+    def _drop(self, count: int) -> None:
+        narrow(self.fit, count)

@@ -1,0 +1,95 @@
+"""The networks that compete with one plain hidden layer, once that is seen to do badly.
+
+Each suits a kind of target. Which kind this is shows soonest by letting all of them run a little.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...core.activations import TRAITS
+from ...problem.chart import Chart
+from ...problem.domain import possible_logs
+from ...solvers.frames import Frame
+from ...solvers.starts import plain_start, sum_start
+from ...solvers.transforms import Link, Links
+from ..coordinates import trial_errors
+from ..request import Request
+from .contender import Contender, Ground
+from .deep import DeepContender, Start
+from .policy import ENTRANTS
+from .shallow import ShallowContender
+
+
+def can_deepen(request: Request) -> bool:
+    """Return whether depth is ours to choose, and the activation has slopes to train it by."""
+    return request.depth is None and request.activation not in ENTRANTS.never_deep
+
+
+def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
+    """Yield the rivals of the first contender, or those of the depth that was asked for."""
+    request, rng = ground.request, ground.request.rng
+    activation, most = request.activation, first.most_neurons
+    plain = first.chart, first.links
+    inputs = first.frame.dimension
+
+    def deep(chart: Chart, links: Links, start: Start) -> Contender:
+        basis = first.frame.basis if chart is first.chart else None
+        frame = Frame.around(chart)
+        contender = DeepContender(ground, chart, links, Frame(frame.origin, frame.scale, basis))
+        contender.begin(start)
+        return contender
+
+    def dense(depth: int) -> Start:
+        widths = _widths(activation, inputs, depth, most)
+        return lambda points, _: plain_start(activation, widths, points, rng)
+
+    best = in_logs = plain
+    if request.may_add_layers and first.frame.basis is None:
+        charts, options = _charts(request, first.chart), _links(request, first.links)
+        pairs = [(chart, links) for links in options for chart in charts]
+        if len(pairs) > 1:
+            errors = [trial_errors(request, *pair).max() for pair in pairs]
+            best, in_logs = pairs[int(np.argmin(errors))], (charts[-1], first.links)
+            # A product of terms, or a power law, is simple in logarithms even with one layer.
+            chart, links = pairs[-len(charts) :][int(np.argmin(errors[-len(charts) :]))]
+            if chart is not first.chart or links is not first.links:
+                shallow = ShallowContender(ground, chart, links, Frame.around(chart))
+                shallow.begin_beside(first)
+                yield shallow
+
+    if request.depth in (None, 2) and inputs <= ENTRANTS.most_summed_inputs:
+        has_exp = request.may_add_layers and first.links.are(Link.IDENTITY).all()
+        for outer in [activation, "exp"] if has_exp else [activation]:
+            contender = deep(*plain, functools.partial(sum_start, activation, outer, rng=rng))
+            if contender.fit.weights.neurons <= most:
+                yield contender
+    depths = ENTRANTS.depths_with_few_inputs if inputs <= ENTRANTS.few_inputs else ENTRANTS.depths
+    for depth, coordinates in zip(depths, (best, in_logs), strict=True):
+        if (depth := request.depth or depth) <= most:
+            yield deep(*coordinates, dense(depth))
+
+
+def _widths(activation: str, inputs: int, depth: int, most: int) -> list[int]:
+    extra = ENTRANTS.extra_if_kinked * TRAITS[activation].piecewise_linear
+    first = min(inputs + ENTRANTS.extra_first, ENTRANTS.most_first) + extra
+    later = min(first, ENTRANTS.later + extra)
+    widths = np.array([first] + [later] * (depth - 1))
+    share = min((most - depth) / (widths.sum() - depth), 1)
+    return [1 + int(share * (width - 1)) for width in widths]
+
+
+def _charts(request: Request, chart: Chart) -> list[Chart]:
+    """Return the chart, and one with logarithms of all positive axes if that differs."""
+    domain = request.samples.target.domain
+    axes = {*chart.log_axes, *possible_logs(domain, ENTRANTS.log_ratio)}
+    return [chart] + [Chart(domain, axes)] * (axes != set(chart.log_axes))
+
+
+def _links(request: Request, links: Links) -> list[Links]:
+    """Return the links, and others with logarithms of all outputs of one sign if those differ."""
+    values, outputs = request.samples.values, len(links.kinds)
+    is_new = links.are(Link.IDENTITY) & ((values > 0).all(axis=0) | (values < 0).all(axis=0))
+    logs = Links.logarithmic(values, np.zeros(outputs))
+    return [links] + [logs.mixed(is_new, links)] * bool(is_new.any())

@@ -1,0 +1,90 @@
+"""Growing one hidden layer: neurons are added greedily in every round."""
+
+import math
+
+import numpy as np
+
+from ...solvers.transforms import Links
+from ..coordinates import choose_coordinates
+from ...solvers.candidates import propose
+from ...solvers.frames import Frame
+from ...solvers.weights import FitWeights
+from .contender import Contender
+from .policy import ROWS, STEPS
+from .structure import find_structure
+
+
+class ShallowContender(Contender):
+    def begin(self) -> None:
+        """Take the first samples of a build, and choose the target's chart from them."""
+        samples, supply = self._samples, self._supply
+        self._add_rows(supply.stored.first())
+        count = max(ROWS.first, ROWS.first_per_input * self.chart.dimension)
+        self._add_spread_rows(int(min(count, ROWS.first_share * samples.max_calls)))
+        self._start(Links.identity(samples.values.shape[1]), self.frame)
+        probes = min(ROWS.first_probes, ROWS.first_probe_share * samples.max_calls)
+        supply.probe(self.network(), min(probes, supply.budget.spare))
+        links, self.chart = choose_coordinates(self._request), samples.target.chart
+        self._start(links, find_structure(self._request, self.chart, links))
+
+    def begin_beside(self, other: "ShallowContender") -> None:
+        """Take some of another's rows, and look for structure in these coordinates."""
+        self._add_rows(self._rng.permutation(other._rows)[: ROWS.inherited])
+        self._spread_rows = len(self._rows)
+        self._start(self.links, find_structure(self._request, self.chart, self.links))
+
+    def _start(self, links: Links, frame: Frame) -> None:
+        self.links, self.frame = links, frame
+        self.fit.weights = self._empty()
+        self._load_rows()
+
+    def refine(self, share: float = 1) -> None:
+        self._take_steps(int(share * STEPS.steps), STEPS.slow_gain)
+
+    def _add_spread_rows(self, count: int) -> None:
+        supply, spare = self._supply, self._supply.budget.spare
+        count = int(min(count, spare + self._samples.stored))
+        if count < 1:
+            return
+        unit = supply.spread(count, self.frame.basis)
+        if self._is_confined:
+            near = int(ROWS.confined_share * count)
+            unit[:near] = self._near_hard_rows(near)
+        total = math.inf if self._is_confined else self._spread_rows + count
+        stored, unit = supply.stored.standing_in(unit, total, spare >= 1)
+        self._add_rows(np.append(stored, supply.call(unit)))
+        self._spread_rows += count if spare >= count else len(stored) + int(min(len(unit), spare))
+
+    def _reshape(self, error: float) -> None:
+        goal, idle_rounds = self._selection.goal, self.progress.idle_rounds
+        is_fitted = self.fitted_error() <= STEPS.fitted_enough * goal
+        if is_fitted and idle_rounds <= STEPS.idle_without_growth:
+            return self._load_rows()
+        share = STEPS.least_growth + STEPS.growth_per_log * math.log(max(error / goal, 1))
+        self._grow(min(share, STEPS.most_growth), idle_rounds)
+
+    def _grow(self, share: float, idle_rounds: int) -> None:
+        fit = self.fit
+        width, is_far = fit.weights.width, self.fitted_error() > STEPS.far_if_confined
+        share *= STEPS.growth_if_confined if self._is_confined and not is_far else 1
+        count = min(max(math.ceil(share * width), 1 if width < 2 else 2), self.most_neurons - width)
+        each = fit.weights.count / width if width else fit.points.shape[1] + 1
+        count = int(min(count + width, self._make_room(each * (width + count)) / each)) - width
+        self._load_rows()
+        if count > 0:
+            candidates = int(np.clip(STEPS.candidates_each * count, *STEPS.candidates))
+            links, at_faces = self.frame.links, int(STEPS.at_faces * candidates)
+            fit.grow(*propose(fit, candidates, links, self._rng, at_faces), count)
+        if self._is_confined and is_far and idle_rounds <= STEPS.idle_if_confined:
+            fit.prune(int(STEPS.pruned_if_confined * width), STEPS.loss_if_confined * fit.loss)
+        else:
+            fit.prune(int(STEPS.pruned * width), STEPS.pruning_loss * fit.loss)
+
+    def _drop(self, count: int) -> None:
+        self.fit.prune(count)
+
+    def forget_structure(self) -> None:
+        hidden = self.frame.on_axes(self.fit.weights.hidden)
+        self.fit.weights = self.fit.weights.with_first(hidden, np.ones(hidden.shape, bool))
+        self.frame = Frame.around(self.chart)
+        self._load_rows()

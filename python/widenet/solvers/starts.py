@@ -1,0 +1,127 @@
+"""First weights for a deep network. Points span about [-1, 1]."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.activations import TRAITS
+from ..core.arguments import Array
+from ..core.extension import native
+from .blas import serial_blas
+from .weights import HiddenLayer, as_stack, with_ones
+
+
+@dataclass(frozen=True)
+class StartPolicy:
+    # A neuron's argument first has this spread over the rows, and a random offset of this size.
+    # So the network starts nearly linear, and bends only as far as the target makes it.
+    spread: float = 0.3
+    offset: float = 0.5
+    # A kink starts this many spreads from the middle, so that its neuron is mostly on.
+    kink_offset: float = 1
+    # Neurons along each direction: their sharpness, and where they bend.
+    sharpness: float = 0.6
+    bends: tuple[float, ...] = -0.9, 0, 0.9
+    kinks: tuple[float, ...] = -1.1, -0.5, 0, 0.5
+    # The neurons of the sum's outer function, and their sharpness over its span of [-1, 1].
+    outer: int = 4
+    outer_sharpness: float = 1.5
+    outer_exponentials: int = 2
+    # Rotated directions are taken if a full quadratic leaves this share of a diagonal one's misfit.
+    rotated_gain: float = 0.6
+    rows_per_term: float = 2
+    # It keeps a regression on nearly dependent neurons from weights that cancel.
+    ridge: float = 1e-4
+
+
+POLICY = StartPolicy()
+
+
+def outputs_of(layers: tuple[HiddenLayer, ...], points: Array) -> Array:
+    """Return the (n, H + 1) values of the last of some layers, at points that have their ones."""
+    return native.forward(points, as_stack(layers), None)[0] if layers else points
+
+
+def regress(features: Array, targets: Array) -> Array:
+    """Return the (m, k + 1) neurons whose arguments are nearest to (n, m) targets."""
+    n, size = features.shape
+    qr = native.StreamingQR(size, targets.shape[1])
+    qr.add_features(features, targets, np.full((n, 1), n**-0.5), np.eye(size - 1, size), "identity")
+    qr.add_diagonal(np.full(size, POLICY.ridge))
+    return np.roll(qr.solve(size).T, -1, axis=1)
+
+
+@serial_blas()
+def plain_start(
+    activation: str, widths: list[int], points: Array, rng: np.random.Generator
+) -> tuple[HiddenLayer, ...]:
+    """Return dense layers with random orthogonal weights, each scaled on the (n, d) points."""
+    entering, layers, traits = with_ones(points), [], TRAITS[activation]
+    for width in widths:
+        size = max(width, inputs := entering.shape[1] - 1)
+        weight = np.linalg.qr(rng.normal(size=(size, size)))[0][:width, :inputs]
+        z = entering[:, :-1] @ weight.T
+        spread, offsets = POLICY.spread * traits.bend, POLICY.offset * rng.normal(size=width)
+        if traits.homogeneous:
+            spread, offsets = 1, offsets + POLICY.kink_offset
+        factors = spread / np.maximum(z.std(axis=0), 1e-3)
+        weights = np.column_stack([weight * factors[:, None], offsets - factors * z.mean(axis=0)])
+        layers.append(HiddenLayer(activation, weights, np.ones(weights.shape, bool)))
+        entering = outputs_of((layers[-1],), entering)
+    return tuple(layers)
+
+
+@serial_blas()
+def sum_start(
+    activation: str, outer: str, points: Array, targets: Array, rng: np.random.Generator
+) -> tuple[HiddenLayer, ...]:
+    """Return two layers for a function of a sum of terms, each along one direction.
+
+    Peaks, radial functions and products are such. Random layers seldom find that form, but a
+    regression does: whatever the outer function, it points nearly along the sum (Brillinger).
+    """
+    from scipy.stats import rankdata
+
+    # Ranks undo a monotone outer function, and so show a peak's faint tails.
+    ranks = rankdata(targets, axis=0) / len(targets)
+    directions, traits = _directions(points, ranks[:, 0]), TRAITS[activation]
+    places = POLICY.kinks if traits.piecewise_linear else POLICY.bends
+    sharpness = 1 if traits.homogeneous else POLICY.sharpness * traits.bend
+    along = np.repeat(directions, len(places), axis=0)
+    first = sharpness * np.column_stack([along, -np.tile(places, len(directions))])
+    inner = HiddenLayer(activation, first, with_ones(along) != 0)
+
+    entering = outputs_of((inner,), with_ones(points))
+    sums = regress(entering, ranks)
+    z = entering @ sums.T
+    sums[:, -1] -= z.min(axis=0) / 2 + z.max(axis=0) / 2
+    sums /= np.maximum(np.ptp(z, axis=0) / 2, 1e-3)[:, None]
+    if outer == "exp":  # Each rises toward the end where the target is furthest from its median.
+        skew = np.sign(targets.mean(axis=0) - np.median(targets, axis=0) + 1e-300)
+        slopes = np.outer(1 + np.arange(POLICY.outer_exponentials), skew).ravel()
+        offsets = -np.abs(slopes)
+    else:
+        slopes = np.full(POLICY.outer * len(sums), POLICY.outer_sharpness * traits.bend)
+        offsets = slopes * np.repeat(np.linspace(-0.7, 1, POLICY.outer), len(sums))
+    last = slopes[:, None] * np.resize(sums, (len(slopes), sums.shape[1]))
+    last[:, -1] += offsets
+    return inner, HiddenLayer(outer, last, np.ones(last.shape, bool))
+
+
+def _directions(points: Array, values: Array) -> Array:
+    """Return (d, d) rows: the axes, or the principal Hessian directions (Li) if they matter."""
+    n, d = points.shape
+    i, j = np.triu_indices(d, 1)
+    diagonal = np.hstack([points, points**2])
+    if d == 1 or n < POLICY.rows_per_term * (len(i) + 2 * d):
+        return np.eye(d)
+    misfits = []
+    for terms in with_ones(diagonal), with_ones(np.hstack([diagonal, points[:, i] * points[:, j]])):
+        (factors,) = regress(terms, values[:, None])
+        misfits.append(np.linalg.norm(terms @ factors - values) / np.sqrt(n - len(factors)))
+    if misfits[1] > POLICY.rotated_gain * misfits[0]:
+        return np.eye(d)
+    hessian = np.diag(2 * factors[d : 2 * d])
+    hessian[i, j] = hessian[j, i] = factors[2 * d : -1]
+    directions: Array = np.linalg.eigh(hessian)[1].T
+    return directions / np.abs(points @ directions.T).max(axis=0)[:, None]
