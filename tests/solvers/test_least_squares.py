@@ -8,7 +8,7 @@ from tests.oracles.reference import differences
 from widenet.core.extension import native
 from widenet.solvers.least_squares import LeastSquares
 from widenet.solvers.rows import DerivativeRows, some_axes
-from widenet.solvers.weights import FitWeights
+from widenet.solvers.weights import FitWeights, HiddenLayer, as_stack, flatten, unflatten
 
 
 def table(rows, width, outputs, seed=0):
@@ -61,34 +61,48 @@ def tanh_features(points, tangents, hidden):
     return features
 
 
+@pytest.mark.parametrize("by_qr", [False, True])
 @pytest.mark.parametrize(
-    ("width", "outputs", "derivatives"), [(1, 1, 0), (7, 3, 0), (33, 1, 1), (33, 2, 300)]
+    ("widths", "outputs", "derivatives"),
+    [([1], 1, 0), ([7], 3, 0), ([33], 1, 1), ([9], 2, 300), ([5, 3], 2, 0), ([4, 1, 6], 1, 261)],
 )
-def test_gauss_newton_matches_the_projected_jacobian(width, outputs, derivatives):
-    points, residuals, scales, hidden, _ = table(600, width, outputs)
+def test_gauss_newton_matches_the_projected_jacobian(widths, outputs, derivatives, by_qr):
+    points, residuals, scales, _, _ = table(600, 1, outputs)
     rng = np.random.default_rng(1)
-    readout = rng.normal(size=(width, outputs))
-    places = np.flatnonzero(rng.random(hidden.size) < 0.7)
+    layers = [rng.normal(size=(h, k + 1)) / 2 for h, k in zip(widths, [12, *widths], strict=False)]
+    readout, flat = rng.normal(size=(widths[-1], outputs)), flatten(layers)
+    places = rng.permutation(np.flatnonzero(rng.random(flat.size) < 0.7))
     tangents = rng.normal(size=(derivatives, 13)) * (np.arange(13) < 12) / 3
 
-    def values(flat):
-        features = tanh_features(points, tangents, flat.reshape(hidden.shape))
-        return (scales * features[:, 1:] @ readout).ravel()
+    def features(flat):
+        (*inner, last), x, t = unflatten(flat.ravel(), layers), points, tangents
+        for weights in inner:
+            x = np.column_stack([np.tanh(x @ weights.T), np.ones(600)])
+            t = (1 - x[600 - derivatives :] ** 2) * np.column_stack([t @ weights.T, t[:, -1]])
+        return scales * tanh_features(x, t, last)
 
-    J = differences(values, hidden.reshape(1, -1))
-    arguments = points, residuals, scales, hidden, "tanh", readout
-    descent = native.descent(*arguments, tangents).ravel()
+    stack = as_stack([HiddenLayer("tanh", weights, None) for weights in layers])
+    values, rates = native.forward(points, stack, tangents)
+    values[600 - derivatives :] = rates
+    np.testing.assert_allclose(scales * np.roll(values, 1, axis=1), features(flat), atol=1e-13)
+    J = differences(lambda flat: (features(flat)[:, 1:] @ readout).ravel(), flat[None])
+    descent = native.descent(points, residuals, scales, stack, readout, tangents)
     np.testing.assert_allclose(descent, J.T @ (scales * residuals).ravel(), atol=1e-6)
 
-    J = J[:, places]
-    Q = np.kron(np.linalg.qr(scales * tanh_features(points, tangents, hidden))[0], np.eye(outputs))
-    J = J - Q @ (Q.T @ J)
-    system = native.GaussNewton(*arguments, places, 0, tangents)
-    system.merge(native.GaussNewton(*arguments, places, 0, tangents))
-    assert system.factor(np.ones(len(places)))
-    expected = np.linalg.solve(2 * J.T @ J + np.eye(len(places)), descent[places])
-    np.testing.assert_allclose(system.solve(descent[places]), expected, atol=1e-5)
-    assert not system.factor(np.full(len(places), -1e9))
+    Q, J = np.kron(np.linalg.qr(features(flat))[0], np.eye(outputs)), J[:, places]
+    for ridge, projected in (None, J), (0, J - Q @ (Q.T @ J)):
+        arguments = points, scales, stack, readout, places, ridge, by_qr, tangents
+        system = native.GaussNewton(*arguments)
+        system.merge(native.GaussNewton(*arguments))
+        assert system.factor(np.ones(len(places)))
+        matrix = 2 * projected.T @ projected + np.eye(len(places))
+        np.testing.assert_allclose(system.diagonal() + 1, matrix.diagonal(), rtol=1e-5)
+        expected = np.linalg.solve(matrix, descent[places])
+        np.testing.assert_allclose(system.solve(descent[places]), expected, atol=1e-5)
+        corner = system.corner(3)
+        schur = np.linalg.inv(np.linalg.inv(matrix)[-3:, -3:])
+        np.testing.assert_allclose(corner.T @ corner, schur, rtol=1e-4, atol=1e-4)
+        assert not system.factor(np.full(len(places), -1e9))
 
 
 def test_each_output_has_its_own_weights_on_values_and_derivatives():

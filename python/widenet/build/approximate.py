@@ -1,4 +1,4 @@
-"""One hidden layer to a tolerance."""
+"""A network to a tolerance."""
 
 import math
 from collections.abc import Callable
@@ -33,6 +33,8 @@ from .sequential.route import SequentialDesign, suits, suits_derivatives
 from .session import Session, Start
 
 _FEWEST_CALLS = 20
+# Gauss-Newton steps gain nothing from more than about six layers.
+_MOST_DEPTH = 16
 # The least that a smooth target takes with no budget, for each input. `bench/run approximate`.
 _USUAL_CALLS = 10_000
 _IF_SLOW = "Pass max_calls= to spend fewer, and samples=wn.Samples(path) to keep them."
@@ -61,7 +63,7 @@ def approximate(
     max_seconds: float | None = None,
     seed: int = 0,
 ) -> Approximation:
-    """Return a small network with one hidden layer that is within a tolerance of `f` everywhere.
+    """Return a small network that is within a tolerance of `f` everywhere.
 
     Args:
         f: takes points as (n, d), or (n,) in one dimension, or one array for each coordinate.
@@ -75,14 +77,17 @@ def approximate(
         jacobian_tol: the largest error in first derivatives, which is always measured: a number
             or a `wn.relative`, one for each input in a list or a dict, or (m, d) of them, with None
             for no claim. Without `jacobian`, the derivatives come from tracing `f`.
-        activation: any continuous one that is not a polynomial. By default "tanh".
+        activation: any continuous one that is not a polynomial. By default it is "tanh", which
+            a layer of "square" or "exp" may join where one layer of it does badly.
+        depth: the number of hidden layers. By default it is one where that does well, and
+            otherwise whatever does best.
         dtype: of the network. The claim is for its weights and arithmetic in this dtype.
         prove: by default a proof is tried, and the claim is "measured" if that fails, with the
             reason in `.note`. False skips it. True insists, and where a fit's proof is out of
             reach, builds a deeper network along the formula of `f`, and proves it by pieces.
         lipschitz: a bound on how fast each output changes with Euclidean distance. It selects a
             construction whose claim is "conditional", and whose networks are far wider.
-        max_width: the most neurons to use.
+        max_width: the most neurons to use, in all the layers together.
         max_calls: the most points at which to evaluate `f`, counting those in `samples`.
         vectorized: False calls `f` with one point at a time.
         workers: processes that share each batch of points, -1 for one on each core, a pool, an
@@ -114,6 +119,10 @@ def approximate(
     depth = None if depth is None else positive_integer(depth, "depth")
     if lipschitz is not None:
         lipschitz = positive_number(lipschitz, "lipschitz", or_zero=True)
+    if (is_deep := (depth or 1) > 1) and lipschitz is not None:
+        raise ValueError(f"lipschitz selects a construction with one hidden layer, not {depth}")
+    if depth and depth > min(most_width or _MOST_DEPTH, _MOST_DEPTH):
+        raise ValueError(f"depth must be at most max_width, and at most {_MOST_DEPTH}, not {depth}")
     check_may_skip(failures, lipschitz)
     if jacobian is not None:
         check_differentiable(activation, lipschitz, "jacobian")
@@ -140,7 +149,8 @@ def approximate(
 
     def fitted(request: Request, start: Start) -> Approximation:
         sampler, prover = request.samples, request.prover
-        if target.dimension == 1 and activation in PIECEWISE_LINEAR and not target.domain.where:
+        is_curve = target.dimension == 1 and not target.domain.where
+        if is_curve and activation in PIECEWISE_LINEAR and not is_deep:
             return place_knots(request)
         is_stored = start.jacobians.has_stored and not TRAITS[activation].piecewise_linear
         if jacobian is not None or jacobian_tol is not None or is_stored:
@@ -148,9 +158,9 @@ def approximate(
             request = replace(request, derivatives=derivatives)
         if has_many_inputs(request):
             return ManyInputs(request).run()
-        if jacobian_tol is not None and suits_derivatives(sampler):
+        if jacobian_tol is not None and suits_derivatives(sampler) and not is_deep:
             return SequentialDesign(request).run_and_measure()
-        is_few = suits(sampler) and jacobian_tol is None
+        is_few = suits(sampler) and jacobian_tol is None and not is_deep
         return (SequentialDesign if is_few else Growth)(request).run()
 
     options = (
@@ -161,6 +171,7 @@ def approximate(
         most_width,
         jacobian is None,
         np.ravel(jacobian_tol).tolist(),
+        depth,
     )
     each = _USUAL_CALLS if target.dimension <= MANY.few_inputs else MANY.usual_calls
     usual = (each * target.dimension, _IF_SLOW) if max_calls is None else None

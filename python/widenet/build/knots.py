@@ -196,7 +196,8 @@ def _through(x: Array, y: Array, request: Request, links: Links) -> Network:
         # pass for accurate. One plain layer shows the error.
         finest = np.maximum(np.abs(np.spacing(x[1:])), (x[-1] - x[0]) / 2.0**POLICY.most_halvings)
         jumps = (np.abs(rises[gaps <= 2 * finest]) > request.aims()).any()
-        if not (jumps and isinstance(form, DeepInterpolant) and len(x) <= POLICY.most_dense_knots):
+        is_barred = request.depth == 1 or (jumps and len(x) <= POLICY.most_dense_knots)
+        if not (is_barred and isinstance(form, DeepInterpolant)):
             return compact_network(form, scalar=request.samples.target.scalar)
 
     # Neurons face away from a pivot, so that steep ends do not cancel across the rest. The one at

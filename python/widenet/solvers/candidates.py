@@ -96,7 +96,7 @@ def propose(
         sharpest[-at_faces:] = n / POLICY.rows_in_a_layer
     free = np.ones((count, d + 1), bool)
     if links is not None:
-        free[:, :-1] = _cliques(links, np.abs(directions) * rng.random((count, d)))
+        free[:, :-1] = cliques(links, np.abs(directions) * rng.random((count, d)))
     sharpest = np.maximum(sharpest, POLICY.least_sharpest)
     sharpness = POLICY.bluntest * (sharpest / POLICY.bluntest) ** rng.random(count)
     directions = (directions + 1e-200) * free[:, :-1]
@@ -121,7 +121,7 @@ def _moment_directions(fit: LeastSquares, count: int, rng: np.random.Generator) 
     return directions[rng.integers(len(directions), size=count)]
 
 
-def _cliques(links: Array, priorities: Array) -> Array:
+def cliques(links: Array, priorities: Array) -> Array:
     """Return, for each row, a largest set of linked axes, taken greedily by priority."""
     each = np.arange(len(priorities))
     chosen = np.zeros(priorities.shape, bool)

@@ -191,6 +191,11 @@ class LeastSquares:
     def solve(self, layers: tuple[HiddenLayer, ...]) -> Solved | None:
         """Return these hidden layers with their readout, or None if they overflow."""
         entering = self.through(layers[:-1])
+        if layers[1:] and (last := layers[-1]).activation == "exp":
+            # Its bias only scales a neuron. With values up to 1, the ridge treats all alike.
+            weights = last.weights.copy()
+            weights[:, -1] -= np.einsum("nk,hk->hn", entering.points, weights).max(axis=1)
+            layers = *layers[:-1], last._replace(weights=weights)
         readout, misfits = self.regress(entering, layers[-1], self.targets)
         with np.errstate(over="ignore", invalid="ignore"):
             loss = sum(np.square(misfits[:, g.outputs] * g.scales).sum() for g in self.groups)
@@ -210,7 +215,9 @@ class LeastSquares:
         self.work += stepper.factorisations * each
         return 1 - self.loss / before
 
-    def matrix(self, weights: FitWeights, places: Array, is_projected: bool = True) -> native.GaussNewton:
+    def matrix(
+        self, weights: FitWeights, places: Array, is_projected: bool = True
+    ) -> native.GaussNewton:
         """Return the Gauss-Newton matrix of some hidden weights, by their numbers."""
         is_corrected, by_qr = self.stepper.corrections > 0, self.stepper.needs_qr
         readouts = [weights.readout[1:, group.outputs] for group in self.groups]

@@ -93,7 +93,9 @@ class LevenbergMarquardt(Generic[P]):
                     least = (POLICY.least_factor, POLICY.least_factor_if_corrected)[is_corrected]
                     self.damping *= max(least, 1 - (2 * kept - 1) ** 3)
                     noise = POLICY.gram_resolution * model.system.diagonal()
-                    self.needs_qr |= self.corrections > 0 and (damping + model.penalty < noise).any()
+                    self.needs_qr |= (
+                        self.corrections > 0 and (damping + model.penalty < noise).any()
+                    )
                     return point
             self.damping *= 2 ** (attempt + 1)
         self.damping = 1.0

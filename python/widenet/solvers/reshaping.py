@@ -14,7 +14,7 @@ from ..core.arguments import Array
 from .blas import serial_blas
 from .least_squares import LeastSquares, Solved
 from .starts import outputs_of, regress
-from .weights import FitWeights, HiddenLayer, flatten, unflatten
+from .weights import FitWeights, HiddenLayer, unflatten
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,9 @@ class ReshapingPolicy:
     # Candidates for each layer: as many as have this many weights leaving them, within limits.
     leaving: int = 100
     candidates: tuple[int, int] = 8, 40
+    # A fixed layer gets none until the next is this many times as wide, since more freedom would
+    # only slow a fit that does not need it.
+    before_unfixing: float = 2
     # They are shaped on this many rows.
     rows: int = 1500
     # A candidate's argument has a spread over the rows between these, even in its logarithm, or is
@@ -45,15 +48,17 @@ def widen(fit: LeastSquares, weights: float, most: int, rng: np.random.Generator
     """Add up to `most` neurons with about this many free weights, wherever they gain most."""
     layers, readout = fit.weights.layers, fit.weights.readout
     followers = [len(layer.weights) for layer in layers[1:]] + [readout.shape[1]]
-    offers = [
-        _candidates(fit, index, int(np.clip(POLICY.leaving / after, *POLICY.candidates)), rng)
-        for index, after in enumerate(followers)
-    ]
+    offers = []
+    for index, (layer, after) in enumerate(zip(layers, followers, strict=True)):
+        offer = _candidates(
+            fit, index, int(np.clip(POLICY.leaving / after, *POLICY.candidates)), rng
+        )
+        is_open = layer.free.any() or after >= POLICY.before_unfixing * len(layer.weights)
+        offers.append(offer if is_open else _some(offer, slice(0)))
     # The last layer's candidates leave through the readout, so a copy of that is a layer here.
     top = np.roll(readout.T, -1, axis=1)
     top_layer = HiddenLayer("identity", top, np.ones(top.shape, bool))
-    none = HiddenLayer("identity", top[:0], top_layer.free[:0])
-    wide = _joined((*layers, top_layer), [*offers, none])
+    wide = _joined((*layers, top_layer), [*offers, _some(top_layer, slice(0))])
     numbers = _numbers(wide)
     old, groups, owners = [], [], []
     for index, layer in enumerate((*layers, top_layer)):
@@ -76,11 +81,11 @@ def widen(fit: LeastSquares, weights: float, most: int, rng: np.random.Generator
     chosen = [np.zeros(len(offer.weights), bool) for offer in offers]
     for group in _best_groups(corner, target, list(map(len, groups)), prices, weights)[:most]:
         chosen[owners[group][0]][owners[group][1]] = True
-    kept = [
-        HiddenLayer(offer.activation, offer.weights[some], offer.free[some])
-        for offer, some in zip(offers, chosen, strict=True)
-    ]
-    fit.adopt_layers(_joined(layers, kept))
+    fit.adopt_layers(_joined(layers, list(map(_some, offers, chosen))))
+
+
+def _some(layer: HiddenLayer, neurons: Array | slice) -> HiddenLayer:
+    return layer._replace(weights=layer.weights[neurons], free=layer.free[neurons])
 
 
 def _least_damping(fit: LeastSquares) -> float:
@@ -135,7 +140,9 @@ def _candidates(fit: LeastSquares, index: int, count: int, rng: np.random.Genera
     activation, own, own_free = layers[index]
     traits, n = TRAITS[activation], len(fit.points)
     misfit = np.square(fit.residuals).sum(axis=1) + 1e-300
-    rows = np.append(rng.choice(n, count, p=misfit / misfit.sum()), rng.permutation(n)[: POLICY.rows])
+    rows = np.append(
+        rng.choice(n, count, p=misfit / misfit.sum()), rng.permutation(n)[: POLICY.rows]
+    )
     points = fit.points[rows]
     entering = outputs_of(layers[:index], points)
 
@@ -158,6 +165,7 @@ def _candidates(fit: LeastSquares, index: int, count: int, rng: np.random.Genera
         radii = log_uniform(*POLICY.radii) * rng.lognormal(0, POLICY.stretch, points[:count].shape)
         bowls = np.square((points[:, None] - points[:count]) / radii).sum(axis=2)
         kinds.append(regress(entering, -bowls))
+    own_free = (own != 0) | own_free
     # Sparse neurons are cheap, so where a layer has them, half of the candidates are their variants.
     kind = rng.integers(len(kinds), size=count) * (own_free.all() | (np.arange(count) % 2))
     weights = np.array(kinds)[kind, np.arange(count)]
@@ -172,9 +180,8 @@ def _candidates(fit: LeastSquares, index: int, count: int, rng: np.random.Genera
 
 
 @serial_blas()
-def narrow(fit: LeastSquares, most: int, allowance: float = math.inf) -> None:
-    """Drop up to `most` neurons of any layers, while the loss gains under `allowance`."""
-    limit = fit.loss + allowance
+def narrow(fit: LeastSquares, most: int) -> None:
+    """Drop up to `most` neurons of any layers, least needed first."""
     for _ in range(most):
         layers = fit.weights.layers
         options = [_without_one(fit, index) for index in range(len(layers) - 1)]
@@ -183,7 +190,7 @@ def narrow(fit: LeastSquares, most: int, allowance: float = math.inf) -> None:
             fit.prune(1)
             options.append(fit.solved)
         best = min(filter(None, options), key=lambda solved: solved.loss, default=before)
-        fit.take(best if best.loss < limit else before)
+        fit.take(best)
         if fit.solved is before:
             return
 
@@ -205,9 +212,7 @@ def _without_one(fit: LeastSquares, index: int) -> Solved | None:
     pulls = (np.linalg.pinv(blocks, hermitian=True) @ leaving[..., None])[..., 0]
     least = int((pulls * leaving).sum(axis=1).argmin())
     weights = after.weights - (root @ (pulls[least] @ root[least])).T
-    layers[index] = layer._replace(
-        weights=np.delete(layer.weights, least, 0), free=np.delete(layer.free, least, 0)
-    )
+    layers[index] = _some(layer, np.arange(len(layer.weights)) != least)
     layers[index + 1] = after._replace(
         weights=np.delete(weights, least, 1), free=np.delete(after.free, least, 1)
     )

@@ -22,6 +22,7 @@ class StartPolicy:
     # Neurons along each direction: their sharpness, and where they bend.
     sharpness: float = 0.6
     bends: tuple[float, ...] = -0.9, 0, 0.9
+    vertices: tuple[float, ...] = -0.7, 0.7
     kinks: tuple[float, ...] = -1.1, -0.5, 0, 0.5
     # The neurons of the sum's outer function, and their sharpness over its span of [-1, 1].
     outer: int = 4
@@ -73,9 +74,12 @@ def plain_start(
 
 @serial_blas()
 def sum_start(
-    activation: str, outer: str, points: Array, targets: Array, rng: np.random.Generator
+    activations: tuple[str, ...], points: Array, targets: Array
 ) -> tuple[HiddenLayer, ...]:
-    """Return two layers for a function of a sum of terms, each along one direction.
+    """Return layers for a function of a sum of terms, each along one direction.
+
+    The first of the two or three `activations` makes the terms, and the last the outer function.
+    One between them gives the sum a neuron of its own, which saves weights.
 
     Peaks, radial functions and products are such. Random layers seldom find that form, but a
     regression does: whatever the outer function, it points nearly along the sum (Brillinger).
@@ -84,28 +88,42 @@ def sum_start(
 
     # Ranks undo a monotone outer function, and so show a peak's faint tails.
     ranks = rankdata(targets, axis=0) / len(targets)
+    activation, *middle, outer = activations
     directions, traits = _directions(points, ranks[:, 0]), TRAITS[activation]
     places = POLICY.kinks if traits.piecewise_linear else POLICY.bends
+    places = POLICY.vertices if activation == "square" else places
     sharpness = 1 if traits.homogeneous else POLICY.sharpness * traits.bend
     along = np.repeat(directions, len(places), axis=0)
     first = sharpness * np.column_stack([along, -np.tile(places, len(directions))])
-    inner = HiddenLayer(activation, first, with_ones(along) != 0)
+    # Two squares along each axis span its parabolas wherever they are, so they need not move.
+    is_fixed = activation == "square" and np.count_nonzero(directions) == len(directions)
+    layers = [HiddenLayer(activation, first, (with_ones(along) != 0) & (not is_fixed))]
 
-    entering = outputs_of((inner,), with_ones(points))
-    sums = regress(entering, ranks)
-    z = entering @ sums.T
-    sums[:, -1] -= z.min(axis=0) / 2 + z.max(axis=0) / 2
-    sums /= np.maximum(np.ptp(z, axis=0) / 2, 1e-3)[:, None]
+    entering = outputs_of((*layers,), with_ones(points))
+    sums = _spanning_one(entering, regress(entering, ranks))
+    for name in middle:
+        gentle = POLICY.spread * TRAITS[name].bend * sums
+        gentle[:, -1] += POLICY.kink_offset * TRAITS[name].homogeneous
+        layers.append(HiddenLayer(name, gentle, np.ones(sums.shape, bool)))
+        entering = outputs_of((layers[-1],), entering)
+        sums = _spanning_one(entering, regress(entering, ranks))
     if outer == "exp":  # Each rises toward the end where the target is furthest from its median.
         skew = np.sign(targets.mean(axis=0) - np.median(targets, axis=0) + 1e-300)
         slopes = np.outer(1 + np.arange(POLICY.outer_exponentials), skew).ravel()
         offsets = -np.abs(slopes)
     else:
-        slopes = np.full(POLICY.outer * len(sums), POLICY.outer_sharpness * traits.bend)
+        slopes = np.full(POLICY.outer * len(sums), POLICY.outer_sharpness * TRAITS[outer].bend)
         offsets = slopes * np.repeat(np.linspace(-0.7, 1, POLICY.outer), len(sums))
     last = slopes[:, None] * np.resize(sums, (len(slopes), sums.shape[1]))
     last[:, -1] += offsets
-    return inner, HiddenLayer(outer, last, np.ones(last.shape, bool))
+    return *layers, HiddenLayer(outer, last, np.ones(last.shape, bool))
+
+
+def _spanning_one(entering: Array, neurons: Array) -> Array:
+    """Return neurons whose arguments are shifted and scaled to span [-1, 1]."""
+    z = entering @ neurons.T
+    neurons[:, -1] -= z.min(axis=0) / 2 + z.max(axis=0) / 2
+    return np.asarray(neurons / np.maximum(np.ptp(z, axis=0) / 2, 1e-3)[:, None])
 
 
 def _directions(points: Array, values: Array) -> Array:

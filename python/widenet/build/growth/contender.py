@@ -77,6 +77,10 @@ class Contender(abc.ABC):
     def most_neurons(self) -> int:
         return self._request.max_width or STEPS.default_max_width
 
+    def forecast(self) -> float:
+        """Return the work that it may still need, or 0 if it is too soon to tell."""
+        return self.progress.forecast(self._selection.goal)
+
     def fitted_error(self) -> float:
         is_joint = self._samples.claimed is not self._samples
         return float(np.abs(self.fit.all_residuals if is_joint else self.fit.residuals).max())
@@ -120,16 +124,18 @@ class Contender(abc.ABC):
         self._promote_worst()
         self._reshape(error)
 
-    def _take_steps(self, steps: int, slow_gain: float) -> None:
+    def _take_steps(self, steps: int, slow_gain: float, enough: float) -> bool:
+        """Step until the fitted error is `enough`. Return whether steps have ceased to help."""
         fit, slow = self.fit, 0
         for _ in range(steps):
             self._report(f"{fit.weights.neurons} neurons, {self.fitted_error():.3g} x tolerance")
-            if self.fitted_error() < STEPS.well_inside * self._selection.goal:
+            if self.fitted_error() < enough:
                 break
             gain = fit.refine()
             slow = slow + 1 if gain < slow_gain else 0
             if gain == 0 or slow == STEPS.slow_steps:
-                break
+                return True
+        return False
 
     def _make_room(self, weights: float) -> float:
         """Add the rows for this many free weights, and return how many the rows can determine."""
@@ -163,6 +169,11 @@ class Contender(abc.ABC):
         near: Array = np.clip(centres + distances * rng.normal(size=centres.shape), 0, 1)
         return near
 
+    def _penalties(self, misfit: float, size: float) -> tuple[float, float]:
+        """Return the ridge and the decay, given the typical residual and the targets' size."""
+        decay = STEPS.decay * misfit / math.sqrt(STEPS.decay_width + self.fit.weights.neurons)
+        return STEPS.ridge * max(misfit, STEPS.least_misfit) / size, decay
+
     def _load_rows(self) -> None:
         samples, frame = self._samples, self.frame
         network = self.network() if self._gradients and self.fit.weights.width else None
@@ -182,13 +193,9 @@ class Contender(abc.ABC):
         weights = self.fit.weights
         size = max(float(np.abs(targets).max()), 1)
         misfit = math.sqrt(np.mean(np.square(self.fit.all_residuals))) if weights.width else size
+        ridge, decay = self._penalties(misfit, size)
         # Exponentials can only work by cancelling.
-        ridge = (
-            0
-            if self._request.activation == "exp"
-            else STEPS.ridge * max(misfit, STEPS.least_misfit) / size
-        )
-        decay = STEPS.decay * misfit / math.sqrt(STEPS.decay_width + weights.neurons)
+        ridge *= self._request.activation != "exp"
         points = frame.coordinates(self.chart.coordinates(samples.points[self._rows]))
         derivatives = None
         if self._gradients:

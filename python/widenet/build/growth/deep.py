@@ -17,17 +17,22 @@ Start = Callable[[Array, Array], tuple[HiddenLayer, ...]]
 
 class DeepContender(Contender):
     def begin(self, start: Start) -> None:
-        self._add_spread_rows(max(DEEP.first_rows, DEEP.first_rows_per_input * self.chart.dimension))
+        self._add_spread_rows(
+            max(DEEP.first_rows, DEEP.first_rows_per_input * self.chart.dimension)
+        )
         self._load_rows()
         fit = self.fit
         layers = start(fit.points[:, :-1], fit.targets[: len(fit.points)])
-        fit.weights = FitWeights.of(layers, np.zeros((1 + len(layers[-1].weights), len(self._unit))))
+        fit.weights = FitWeights.of(
+            layers, np.zeros((1 + len(layers[-1].weights), len(self._unit)))
+        )
         self._make_room(fit.weights.count)
         self._load_rows()
         self._mark = 0.0, math.inf
 
     def refine(self, share: float = 1) -> None:
-        self._take_steps(int(share * DEEP.steps), DEEP.slow_gain)
+        enough = DEEP.well_inside * self._selection.goal
+        self._has_settled = self._take_steps(int(share * DEEP.steps), DEEP.slow_gain, enough)
 
     def _add_spread_rows(self, count: int) -> None:
         if count < 1:
@@ -36,25 +41,33 @@ class DeepContender(Contender):
         if self._is_confined:
             self._add_rows(supply.call(self._near_hard_rows(int(ROWS.confined_share * count))))
         self._add_rows(supply.paid_for(before + count - len(self._rows), self._rows))
-        self._add_rows(supply.call(supply.spread(before + count - len(self._rows), self.frame.basis)))
+        self._add_rows(
+            supply.call(supply.spread(before + count - len(self._rows), self.frame.basis))
+        )
         self._spread_rows += len(self._rows) - before
 
     def _reshape(self, error: float) -> None:
         self._retire_rows()
         fit, level = self.fit, self.progress.level
         work_then, level_then = self._mark
-        is_due = fit.work > DEEP.patience * work_then
+        is_due = self._has_settled or fit.work > DEEP.patience * work_then
         is_fitted = self.fitted_error() <= STEPS.fitted_enough * self._selection.goal
         if is_due or level < DEEP.gain * level_then:
             self._mark = fit.work, level
         if not is_due or level < DEEP.gain * level_then or is_fitted:
             return self._load_rows()
         count = fit.weights.count
-        room = min(self._make_room((1 + DEEP.growth) * count) - count, DEEP.growth * count)
+        more = max(DEEP.growth * count, DEEP.least_growth)
+        room = min(self._make_room(count + more) - count, more)
         self._load_rows()
-        narrow(fit, DEEP.most_dropped, DEEP.dropping_loss * fit.loss)
+        fit.prune(int(DEEP.dropped * fit.weights.width), DEEP.dropping_loss * fit.loss)
         if room > 0 and (most := self.most_neurons - fit.weights.neurons) > 0:
             widen(fit, room, most, self._rng)
+
+    def _penalties(self, misfit: float, size: float) -> tuple[float, float]:
+        ridge, decay = super()._penalties(misfit, size)
+        is_exp = self.fit.weights.activation == "exp"
+        return ridge * (DEEP.ridge_of_exp if is_exp else DEEP.ridge), decay * DEEP.decay
 
     def _retire_rows(self) -> None:
         """Keep the promoted rows to a share of the rest, by dropping those that count least."""

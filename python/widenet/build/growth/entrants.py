@@ -18,13 +18,25 @@ from ..coordinates import trial_errors
 from ..request import Request
 from .contender import Contender, Ground
 from .deep import DeepContender, Start
-from .policy import ENTRANTS
+from .drawn import DrawnContender
+from .policy import DRAWN, ENTRANTS, STEPS
 from .shallow import ShallowContender
 
 
 def can_deepen(request: Request) -> bool:
-    """Return whether depth is ours to choose, and the activation has slopes to train it by."""
-    return request.depth is None and request.activation not in ENTRANTS.never_deep
+    """Return whether deep networks were asked for, or are ours to choose and can be trained."""
+    return request.depth != 1 and bool(
+        request.depth or request.activation not in ENTRANTS.never_deep
+    )
+
+
+def _suits_drawing(request: Request, frame: Frame) -> bool:
+    samples = request.samples
+    together = frame.dimension if frame.links is None else frame.links.sum(axis=1).max()
+    spans = np.ptp(samples.values, axis=0) / samples.sizes.max(axis=0)
+    is_precise = bool((request.aims() < STEPS.precise * spans).any())
+    is_smooth = not TRAITS[request.activation].piecewise_linear
+    return is_precise and is_smooth and 1 < together <= DRAWN.most_inputs
 
 
 def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
@@ -45,6 +57,13 @@ def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
         widths = _widths(activation, inputs, depth, most)
         return lambda points, _: plain_start(activation, widths, points, rng)
 
+    if request.depth in (None, 1) and _suits_drawing(request, first.frame):
+        drawn = DrawnContender(ground, *plain, first.frame)
+        drawn.begin_beside(first)
+        yield drawn
+    if not can_deepen(request):
+        return
+
     best = in_logs = plain
     if request.may_add_layers and first.frame.basis is None:
         charts, options = _charts(request, first.chart), _links(request, first.links)
@@ -59,10 +78,12 @@ def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
                 shallow.begin_beside(first)
                 yield shallow
 
-    if request.depth in (None, 2) and inputs <= ENTRANTS.most_summed_inputs:
-        has_exp = request.may_add_layers and first.links.are(Link.IDENTITY).all()
-        for outer in [activation, "exp"] if has_exp else [activation]:
-            contender = deep(*plain, functools.partial(sum_start, activation, outer, rng=rng))
+    if inputs <= ENTRANTS.most_summed_inputs and len(first.links.kinds) <= ENTRANTS.most_sums:
+        forms = [(activation,) * depth for depth in (2, 3) if depth == (request.depth or 3)]
+        if request.may_add_layers:  # A function of a quadratic, and a sum of Gaussians.
+            forms += [("square", activation), ("square", "exp")]
+        for form in forms:
+            contender = deep(*plain, functools.partial(sum_start, form))
             if contender.fit.weights.neurons <= most:
                 yield contender
     depths = ENTRANTS.depths_with_few_inputs if inputs <= ENTRANTS.few_inputs else ENTRANTS.depths

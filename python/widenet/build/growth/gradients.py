@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...problem.chart import Chart
 from ...core.arguments import Array
 from ...core.network import Network
+from ...problem.chart import Chart
 from ...problem.sampler import Sampler
 from ...solvers.frames import Frame
 from ...solvers.rows import DerivativeRows, some_axes

@@ -13,11 +13,10 @@ from ...core.progress import progress_line
 from ...problem.approximation import Approximation
 from ...solvers.frames import Frame
 from ...solvers.transforms import Links
-from ..coordinates import choose_coordinates
 from ..request import Request
 from ..selection import ModelSelection
 from .contender import Contender, Ground
-from .entrants import can_deepen, entrants
+from .entrants import entrants
 from .policy import DEEP, GRADIENTS, RACE, ROWS, STALL, STEPS
 from .shallow import ShallowContender
 from .stalls import StallWatch
@@ -33,7 +32,7 @@ class Growth:
         self._supply = SampleSupply(request, self._selection.budget)
         self._contenders: list[Contender] = []
         self._has_pruned: set[Contender] = set()
-        self._has_restarted, self._may_deepen = False, can_deepen(request)
+        self._has_restarted = False
         self._work = 0.0
 
     def run(self) -> Approximation:
@@ -42,8 +41,8 @@ class Growth:
             chart = self._request.samples.target.chart
             first = ShallowContender(ground, chart, Links.identity(1), Frame.around(chart))
             first.begin()
-            is_deep = (self._request.depth or 1) > 1
-            self._contenders = list(entrants(ground, first)) if is_deep else [first]
+            has_rivals = (self._request.depth or 1) > 1
+            self._contenders = list(entrants(ground, first)) if has_rivals else [first]
             while True:
                 contender = self._next()
                 before = contender.fit.work
@@ -53,9 +52,9 @@ class Growth:
                 if self._is_out_of_reach(contender, errors):
                     return self._conclude(contender)
                 has_stalled = self._has_stalled(contender, errors)
-                if self._may_deepen and self._needs_rivals(first, has_stalled):
+                if not has_rivals and self._needs_rivals(first, has_stalled):
                     self._contenders += entrants(ground, first)
-                    self._may_deepen = False
+                    has_rivals = True
                 if has_stalled:
                     self._retire(contender)
                     if not self._contenders:
@@ -85,28 +84,33 @@ class Growth:
                 self._has_pruned.discard(contender)
         selection.remember(contender.network(), float(errors.max()))
         contender.progress.note(errors, fit.work)
-        import os,time
-        if os.environ.get("WN_TRACE") and self._work>1e10: print(f"{time.process_time():5.1f} {self._work:.1e} #{id(contender)%9973:4} w={fit.work:.1e} {[len(l.weights) for l in fit.weights.layers]} {fit.weights.activation} {contender.links.kinds[0].name[:3]} {int(contender.chart.has_logs)} P={fit.weights.count} rows={len(fit.points)} n={len(errors)} e={errors.max():.3g} fit={contender.fitted_error():.3g} lev={contender.progress.level:.3g} qr={fit.stepper.needs_qr} cost={self._cost(contender):.1e}")
+        import os
+        import time
+
+        if os.environ.get("WN_TRACE") and self._work > 1e10:
+            print(
+                f"{time.process_time():5.1f} {self._work:.1e} #{id(contender) % 9973:4} w={fit.work:.1e} {[len(l.weights) for l in fit.weights.layers]} {fit.weights.activation} {contender.links.kinds[0].name[:3]} {int(contender.chart.has_logs)} P={fit.weights.count} rows={len(fit.points)} n={len(errors)} e={errors.max():.3g} fit={contender.fitted_error():.3g} lev={contender.progress.level:.3g} qr={fit.stepper.needs_qr} fc={contender.forecast():.1e}"
+            )
         return errors, None
 
     def _next(self) -> Contender:
         """Return a contender that has had too little work to be judged, or else the cheapest."""
         leader = min(self._contenders, key=self._cost)
-        hopeless = RACE.hopeless * max(self._cost(leader), self._work)
+        hopeless = RACE.hopeless * max(leader.forecast(), self._work)
         open_ = [
             each
             for each in self._contenders
-            if each.fit.work < RACE.fair_work or self._cost(each) < hopeless
+            if each.fit.work < RACE.fair_work or each.forecast() < hopeless
         ]
         least = min(open_, key=lambda each: each.fit.work, default=leader)
         return least if least.fit.work < math.sqrt(RACE.exploration * self._work) else leader
 
     def _cost(self, contender: Contender) -> float:
         """Return the work that a contender still needs, plus a price for the size it will have."""
-        progress, goal = contender.progress, self._selection.goal
-        weights = sum(layer.weights.size for layer in contender.fit.weights.layers)
-        growth = 1 + progress.forecast(goal) / (contender.fit.work + 1)
-        return progress.forecast(goal) + RACE.weight_price * weights * growth**RACE.size_power
+        forecast, fit = contender.forecast(), contender.fit
+        weights = 1 + sum(layer.weights.size for layer in fit.weights.layers)
+        size = math.log(weights) + RACE.size_power * math.log1p(forecast / fit.work)
+        return forecast + RACE.size_price * size
 
     def _needs_rivals(self, first: Contender, has_stalled: bool) -> bool:
         weights = first.fit.weights
@@ -133,7 +137,7 @@ class Growth:
         worst = self._request.samples.points[errors.argmax()]
         if contender.progress.idle_rounds > STALL.fewest_idle and selection.jumps_near(worst):
             return True
-        left = min(each.progress.forecast(selection.goal) for each in self._contenders)
+        left = min(each.forecast() for each in self._contenders)
         return self._work > RACE.least_effort and self._work + left > RACE.most_effort
 
     def _has_stalled(self, contender: Contender, errors: Array) -> bool:

@@ -89,6 +89,10 @@ class StepPolicy:
     least_misfit: float = 0.2
     decay: float = 0.4
     decay_width: int = 4
+    # A tolerance below this share of the range needs gentle neurons that cancel, as the terms of a
+    # polynomial do. So the ridge and the decay are then these shares of the usual.
+    precise: float = 1e-6
+    penalties_if_precise: tuple[float, float] = 1e-3, 0.1
     # Without a logarithm, rows that allow more than this times less than others count no more.
     least_strictness: float = 1e-15
     # The least ridge, in epsilons, and more for each scale that the inputs lie from the origin.
@@ -181,14 +185,19 @@ class DeepPolicy:
     first_rows: int = 600
     first_rows_per_input: int = 60
     steps: int = 10
-    slow_gain: float = 0.002
+    slow_gain: float = 0.005
     tested: float = 1 / 6
     patience: float = 1.4
     gain: float = 0.6
     growth: float = 0.15
     leaning: tuple[float, float] = 0.8, 0.7
     most_promoted: float = 0.5
-    most_dropped: int = 2
+    ridge: float = 0.01
+    ridge_of_exp: float = 10
+    decay: float = 0.01
+    well_inside: float = 0.2
+    dropped: float = 0.4
+    least_growth: int = 25
     dropping_loss: float = 0.1
     idle_share: float = 0.4
     most_idle: int = 50
@@ -198,6 +207,7 @@ class DeepPolicy:
 class EntrantPolicy:
     never_deep: tuple[str, ...] = "step", "exp"
     most_summed_inputs: int = 50
+    most_sums: int = 8
     few_inputs: int = 3
     depths_with_few_inputs: tuple[int, int] = 2, 3
     depths: tuple[int, int] = 3, 5
@@ -221,7 +231,7 @@ class RacePolicy:
     most_slope: float = 3
     least_distance: float = 1.2
     exploration: float = 1.5e9
-    weight_price: float = 2e8
+    size_price: float = 1.5e11
     size_power: float = 0.35
     hopeless: float = 30
     fair_work: float = 6e9
@@ -230,5 +240,23 @@ class RacePolicy:
     most_effort: float = 3.3e12
 
 
-DEEP, ENTRANTS, RACE = DeepPolicy(), EntrantPolicy(), RacePolicy()
+@dataclass(frozen=True)
+class DrawnPolicy:
+    most_inputs: int = 4
+    first_width: int = 150
+    default_max_width: int = 4000
+    row_share: float = 0.7
+    least_growth: float = 0.1
+    growth_per_log: float = 0.1
+    most_growth: float = 0.45
+    first_sharpness: float = 0.8
+    overhang: float = 1.1
+    change: float = 1.3
+    well_inside: float = 0.3
+    ridge: float = 1e-5
+    trial_work: float = 2e9
+    tries: tuple[int, int] = 2, 8
+
+
+DEEP, DRAWN, ENTRANTS, RACE = DeepPolicy(), DrawnPolicy(), EntrantPolicy(), RacePolicy()
 ROWS, STEPS, STALL, GRADIENTS = RowPolicy(), StepPolicy(), StallPolicy(), GradientPolicy()

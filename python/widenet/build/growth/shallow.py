@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from ...solvers.transforms import Links
-from ..coordinates import choose_coordinates
 from ...solvers.candidates import propose
 from ...solvers.frames import Frame
-from ...solvers.weights import FitWeights
+from ...solvers.transforms import Links
+from ..coordinates import choose_coordinates
 from .contender import Contender
-from .policy import ROWS, STEPS
+from .policy import ROWS, STALL, STEPS
 from .structure import find_structure
 
 
@@ -29,17 +28,24 @@ class ShallowContender(Contender):
 
     def begin_beside(self, other: "ShallowContender") -> None:
         """Take some of another's rows, and look for structure in these coordinates."""
-        self._add_rows(self._rng.permutation(other._rows)[: ROWS.inherited])
-        self._spread_rows = len(self._rows)
-        self._start(self.links, find_structure(self._request, self.chart, self.links))
+        self._start(self.links, find_structure(self._request, self.chart, self.links), other)
 
-    def _start(self, links: Links, frame: Frame) -> None:
+    def _start(self, links: Links, frame: Frame, other: "ShallowContender | None" = None) -> None:
+        if other:
+            self._add_rows(self._rng.permutation(other._rows)[: ROWS.inherited])
+            self._spread_rows = len(self._rows)
         self.links, self.frame = links, frame
         self.fit.weights = self._empty()
         self._load_rows()
 
     def refine(self, share: float = 1) -> None:
-        self._take_steps(int(share * STEPS.steps), STEPS.slow_gain)
+        enough = STEPS.well_inside * self._selection.goal
+        self._take_steps(int(share * STEPS.steps), STEPS.slow_gain, enough)
+
+    def _penalties(self, misfit: float, size: float) -> tuple[float, float]:
+        ridge, decay = super()._penalties(misfit, size)
+        shares = STEPS.penalties_if_precise if size * STEPS.precise > 1 else (1, 1)
+        return shares[0] * ridge, shares[1] * decay
 
     def _add_spread_rows(self, count: int) -> None:
         supply, spare = self._supply, self._supply.budget.spare
@@ -67,7 +73,9 @@ class ShallowContender(Contender):
         fit = self.fit
         width, is_far = fit.weights.width, self.fitted_error() > STEPS.far_if_confined
         share *= STEPS.growth_if_confined if self._is_confined and not is_far else 1
-        count = min(max(math.ceil(share * width), 1 if width < 2 else 2), self.most_neurons - width)
+        # Axes that do not interact cannot share neurons.
+        fewest = max(1 if width < 2 else 2, self._fewest_neurons() // 2 - width)
+        count = min(max(math.ceil(share * width), fewest), self.most_neurons - width)
         each = fit.weights.count / width if width else fit.points.shape[1] + 1
         count = int(min(count + width, self._make_room(each * (width + count)) / each)) - width
         self._load_rows()
@@ -79,6 +87,19 @@ class ShallowContender(Contender):
             fit.prune(int(STEPS.pruned_if_confined * width), STEPS.loss_if_confined * fit.loss)
         else:
             fit.prune(int(STEPS.pruned * width), STEPS.pruning_loss * fit.loss)
+
+    def _fewest_neurons(self) -> int:
+        """Return the neurons that a bend in each term of the frame takes."""
+        links = self.frame.links
+        return 0 if links is None else int(2 * (1 / links.sum(axis=1)).sum())
+
+    def forecast(self) -> float:
+        is_young = self.fit.weights.width < min(self._fewest_neurons(), self.most_neurons)
+        return (
+            0
+            if is_young and self.progress.idle_rounds < STALL.idle_with_structure
+            else super().forecast()
+        )
 
     def _drop(self, count: int) -> None:
         self.fit.prune(count)

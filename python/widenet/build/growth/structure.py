@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...problem.chart import Chart
 from ...core.arguments import Array
+from ...problem.chart import Chart
 from ...problem.domain import from_unit
 from ...solvers.frames import Frame
 from ...solvers.transforms import Links
