@@ -61,7 +61,9 @@ void register_qr(py::module_& module) {
           py::arg(), py::arg(), py::arg(), py::arg(), py::arg(), py::arg("tangents") = py::none())
       .def("add_diagonal",
            [](StreamingQR& self, const Doubles& diagonal) {
-             without_gil([&, d = entries(diagonal, self.unknowns)] { self.add_diagonal({d, d + self.unknowns}); });
+             without_gil([&, d = entries(diagonal, self.unknowns)] {
+               self.add_diagonal({d, d + self.unknowns});
+             });
            })
       .def("matrix",
            [](const StreamingQR& self) {
@@ -115,26 +117,25 @@ void register_gauss_newton(py::module_& module) {
         return filled({self.size},
                       [&, b = entries(rhs, self.size)](double* out) { self.solve(b, out); });
       });
-  module.def("descent", [](const py::array& points, const py::array& residuals,
-                           const py::array& scales, const Layers& layers, const py::array& readout,
-                           const Tangents& tangents) {
-    const WeightedRows table = rows_of(points, residuals, scales, tangents);
-    const LayerStack stack = stack_of(table, layers);
-    return filled({stack.size},
-                  [&, v = view(readout)](double* out) { write_descent(stack, table, v, out); });
-  });
-  module.def("forward", [](const py::array& points, const Layers& layers,
-                           const Tangents& tangents) {
-    const WeightedRows table = rows_of(points, points, points, tangents);
-    const LayerStack stack = stack_of(table, layers);
-    py::array_t<double> rates({table.tangents.rows, stack.width() + 1});
-    const auto values = filled(
-        {table.points.rows, stack.width() + 1},
-        [&, of_tangents = rates.mutable_data()](double* out) {
-          write_forward(stack, table, out, of_tangents);
-        });
-    return py::make_tuple(values, rates);
-  });
+  module.def(
+      "descent", [](const py::array& points, const py::array& residuals, const py::array& scales,
+                    const Layers& layers, const py::array& readout, const Tangents& tangents) {
+        const WeightedRows table = rows_of(points, residuals, scales, tangents);
+        const LayerStack stack = stack_of(table, layers);
+        return filled({stack.size},
+                      [&, v = view(readout)](double* out) { write_descent(stack, table, v, out); });
+      });
+  module.def("forward",
+             [](const py::array& points, const Layers& layers, const Tangents& tangents) {
+               const WeightedRows table = rows_of(points, points, points, tangents);
+               const LayerStack stack = stack_of(table, layers);
+               py::array_t<double> rates({table.tangents.rows, stack.width() + 1});
+               const auto values = filled({table.points.rows, stack.width() + 1},
+                                          [&, of_tangents = rates.mutable_data()](double* out) {
+                                            write_forward(stack, table, out, of_tangents);
+                                          });
+               return py::make_tuple(values, rates);
+             });
 }
 
 void register_trainer(py::module_& module) {

@@ -56,7 +56,7 @@ struct Root : StreamingQR {
 // columns of the first kind. The derivatives are of the last layer's results times `seed`.
 template <class Sums>
 Sums accumulate(const LayerStack& stack, const WeightedRows& table, const std::vector<double>& seed,
-           const std::vector<WeightIndex>& weights, Index features) {
+                const std::vector<WeightIndex>& weights, Index features) {
   const Index start = round_up(features, kPanel), size = start + std::ssize(weights);
   const auto add_blocks = [&](Sums& sums, Range blocks) {
     Tape tape(stack, table);
@@ -119,9 +119,14 @@ bool project(Upper& sums, Index features, double ridge) {
 GaussNewton::GaussNewton(const LayerStack& stack, const WeightedRows& table,
                          const MatrixView& readout, const std::vector<std::int64_t>& free_weights,
                          std::optional<double> ridge, bool by_qr)
-    : size(std::ssize(free_weights)), is_by_qr(by_qr), matrix_(by_qr ? 0 : size), root_(by_qr ? size : 0, 0), factor_(size) {
+    : size(std::ssize(free_weights)),
+      is_by_qr(by_qr),
+      matrix_(by_qr ? 0 : size),
+      root_(by_qr ? size : 0, 0),
+      factor_(size) {
   const Index width = stack.width(), outputs = readout.cols;
-  if (size == 0 || readout.rows != width || table.scales.rows != table.points.rows || table.scales.cols != 1) {
+  if (size == 0 || readout.rows != width || table.scales.rows != table.points.rows ||
+      table.scales.cols != 1) {
     throw std::invalid_argument("the readout or the table does not fit the layers");
   }
   std::vector<WeightIndex> weights;
@@ -160,7 +165,8 @@ GaussNewton::GaussNewton(const LayerStack& stack, const WeightedRows& table,
 }
 
 void GaussNewton::merge(const GaussNewton& other) {
-  if (other.size != size || other.is_by_qr != is_by_qr) throw std::invalid_argument("the matrices do not fit together");
+  if (other.size != size || other.is_by_qr != is_by_qr)
+    throw std::invalid_argument("the matrices do not fit together");
   matrix_.add(other.matrix_);
   root_.merge(other.root_);
 }

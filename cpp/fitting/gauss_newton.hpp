@@ -23,7 +23,8 @@ class GaussNewton {
   // `by_qr` keeps the matrix as the triangular factor of the Jacobian. That costs about three times
   // as much, and resolves singular values down to epsilon, where the Gram matrix stops at its root.
   GaussNewton(const LayerStack& stack, const WeightedRows& table, const MatrixView& readout,
-              const std::vector<std::int64_t>& free_weights, std::optional<double> ridge, bool by_qr);
+              const std::vector<std::int64_t>& free_weights, std::optional<double> ridge,
+              bool by_qr);
 
   // Adds the matrix of other rows or outputs.
   void merge(const GaussNewton& other);

@@ -145,7 +145,8 @@ void Tape::activate(Index l) {
     const Activation<double>& function = *stack_.layers[l].activations[h];
     double* const z = next.inputs[h];
     if (has_tangents) {
-      double *const slope = here.slopes[h], *const bend = here.bends[h], *const rate = next.rates[h];
+      double *const slope = here.slopes[h], *const bend = here.bends[h],
+                    *const rate = next.rates[h];
       function.jet(z, slope, bend, rows);
       for (Index r = 0; r < rows; ++r) {
         bend[r] *= rate[r];
@@ -241,7 +242,8 @@ void write_descent(const LayerStack& stack, const WeightedRows& table, const Mat
         double* const sum = sums.data() + share * stack.size + layer.first_weight;
         const auto add = [&](RowSpan<double> adjoints, RowSpan<double> inputs) {
           for (Index j = 0; j < inputs.count; ++j) {  // The product reads whole vectors of these.
-            std::fill(inputs[j] + rows.count, inputs[j] + round_up(rows.count, kLanes<double>), 0.0);
+            std::fill(inputs[j] + rows.count, inputs[j] + round_up(rows.count, kLanes<double>),
+                      0.0);
           }
           dot_rows<double>(adjoints, inputs, rows.count, nullptr, part);
           for (Index i = 0; i < layer.width * layer.inputs; ++i) sum[i] += part.data[i];

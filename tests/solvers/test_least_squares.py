@@ -64,7 +64,7 @@ def tanh_features(points, tangents, hidden):
 @pytest.mark.parametrize("by_qr", [False, True])
 @pytest.mark.parametrize(
     ("widths", "outputs", "derivatives"),
-    [([1], 1, 0), ([7], 3, 0), ([33], 1, 1), ([9], 2, 300), ([5, 3], 2, 0), ([4, 1, 6], 1, 261)],
+    [([1], 1, 0), ([7], 3, 0), ([33], 1, 1), ([9], 2, 300), ([5, 3], 2, 0), ([4, 2, 3], 1, 261)],
 )
 def test_gauss_newton_matches_the_projected_jacobian(widths, outputs, derivatives, by_qr):
     points, residuals, scales, _, _ = table(600, 1, outputs)

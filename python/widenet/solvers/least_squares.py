@@ -14,6 +14,7 @@ import numpy as np
 
 from ..core.arguments import Array
 from ..core.extension import native
+from .blas import serial_blas
 from .levenberg_marquardt import LevenbergMarquardt
 from .neurons import balanced
 from .rows import DerivativeRows, OutputGroup, group_outputs
@@ -223,8 +224,7 @@ class LeastSquares:
         readouts = [weights.readout[1:, group.outputs] for group in self.groups]
         passes = len(readouts)
         if weights.inner or by_qr:  # Each output then has a Jacobian of its own.
-            # The matrix depends only on the readout times its transpose.
-            readouts = [np.linalg.qr(v.T, "r").T if len(v) < v.shape[1] else v for v in readouts]
+            readouts = [_fewest_columns(v) if len(v) < v.shape[1] else v for v in readouts]
             passes = sum(readout.shape[1] for readout in readouts)
         each = POLICY.rows_per_weight_if_corrected if is_corrected else POLICY.rows_per_weight
         wanted = each * len(places) * math.sqrt(len(readouts) / passes) + POLICY.extra_rows
@@ -286,6 +286,12 @@ class LeastSquares:
         self.work += COSTS.update * int((~kept).sum()) * sum(each.size for each in inverses)
         if not kept.all():
             self.adopt(old.hidden[kept[1:]], old.free[kept[1:]])
+
+
+@serial_blas()
+def _fewest_columns(readout: Array) -> Array:
+    """Return a matrix with the same product by its transpose, which is all that the matrix needs."""
+    return np.asarray(np.linalg.qr(readout.T, "r")).T
 
 
 class _ProjectedModel:

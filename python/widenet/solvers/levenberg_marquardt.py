@@ -93,8 +93,8 @@ class LevenbergMarquardt(Generic[P]):
                     least = (POLICY.least_factor, POLICY.least_factor_if_corrected)[is_corrected]
                     self.damping *= max(least, 1 - (2 * kept - 1) ** 3)
                     noise = POLICY.gram_resolution * model.system.diagonal()
-                    self.needs_qr |= (
-                        self.corrections > 0 and (damping + model.penalty < noise).any()
+                    self.needs_qr |= bool(
+                        self.corrections and (damping + model.penalty < noise).any()
                     )
                     return point
             self.damping *= 2 ** (attempt + 1)

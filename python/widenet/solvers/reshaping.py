@@ -113,7 +113,8 @@ def _best_groups(
     columns: Array, target: Array, sizes: list[int], prices: list[int], budget: float
 ) -> list[int]:
     """Choose groups of adjacent columns greedily, by what they explain of a target for the price."""
-    ends, chosen = np.cumsum(sizes), []
+    ends = np.cumsum(sizes)
+    chosen: list[int] = []
     while budget > 0 and len(chosen) < len(sizes):
         normal, pulls = columns.T @ columns, columns.T @ target
         gains = np.zeros(len(sizes))

@@ -142,4 +142,4 @@ def _directions(points: Array, values: Array) -> Array:
     hessian = np.diag(2 * factors[d : 2 * d])
     hessian[i, j] = hessian[j, i] = factors[2 * d : -1]
     directions: Array = np.linalg.eigh(hessian)[1].T
-    return directions / np.abs(points @ directions.T).max(axis=0)[:, None]
+    return np.asarray(directions / np.abs(points @ directions.T).max(axis=0)[:, None])

@@ -52,7 +52,7 @@ class Growth:
                 if self._is_out_of_reach(contender, errors):
                     return self._conclude(contender)
                 has_stalled = self._has_stalled(contender, errors)
-                if not has_rivals and self._needs_rivals(first, has_stalled):
+                if not has_rivals and (has_stalled or first.will_be_large()):
                     self._contenders += entrants(ground, first)
                     has_rivals = True
                 if has_stalled:
@@ -111,11 +111,6 @@ class Growth:
         weights = 1 + sum(layer.weights.size for layer in fit.weights.layers)
         size = math.log(weights) + RACE.size_power * math.log1p(forecast / fit.work)
         return forecast + RACE.size_price * size
-
-    def _needs_rivals(self, first: Contender, has_stalled: bool) -> bool:
-        weights = first.fit.weights
-        is_large = weights.width >= RACE.neurons or weights.count >= RACE.weights
-        return has_stalled or (is_large and first.progress.error > RACE.far)
 
     def _retire(self, stalled: Contender) -> None:
         """Drop a contender, with any that is no nearer although it has had a fair share of work."""

@@ -220,9 +220,12 @@ class EntrantPolicy:
 
 @dataclass(frozen=True)
 class RacePolicy:
-    neurons: int = 32
-    weights: int = 250
-    far: float = 4
+    first_neurons: int = 32
+    first_weights: int = 250
+    many_neurons: int = 90
+    many_weights: int = 1500
+    optimism: float = 1.5
+    least_power: float = 1.5
     recent: int = 3
     fewest_rounds: int = 3
     window: float = 2.5

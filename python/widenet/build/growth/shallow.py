@@ -9,7 +9,7 @@ from ...solvers.frames import Frame
 from ...solvers.transforms import Links
 from ..coordinates import choose_coordinates
 from .contender import Contender
-from .policy import ROWS, STALL, STEPS
+from .policy import RACE, ROWS, STALL, STEPS
 from .structure import find_structure
 
 
@@ -35,6 +35,7 @@ class ShallowContender(Contender):
             self._add_rows(self._rng.permutation(other._rows)[: ROWS.inherited])
             self._spread_rows = len(self._rows)
         self.links, self.frame = links, frame
+        self._levels: list[tuple[int, float]] = []
         self.fit.weights = self._empty()
         self._load_rows()
 
@@ -99,6 +100,20 @@ class ShallowContender(Contender):
             0
             if is_young and self.progress.idle_rounds < STALL.idle_with_structure
             else super().forecast()
+        )
+
+    def will_be_large(self) -> bool:
+        """Return whether the layer is set to end with so many neurons that others should be tried."""
+        weights, distance = self.fit.weights, self.progress.error / self._selection.goal
+        self._levels.append((weights.width, self.progress.level))
+        if weights.width < RACE.first_neurons and weights.count < RACE.first_weights:
+            return False
+        # The error is taken to fall as a power of the width, and somewhat faster than so far.
+        width, level = [each for each in self._levels if 2 * each[0] <= weights.width][-1]
+        power = math.log(level / self.progress.level) / math.log(weights.width / max(width, 0.5))
+        growth = max(distance, 1) ** (1 / max(RACE.optimism * power, RACE.least_power))
+        return (
+            growth * max(weights.width / RACE.many_neurons, weights.count / RACE.many_weights) > 1
         )
 
     def _drop(self, count: int) -> None:
