@@ -74,13 +74,20 @@ def table(rows=600):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("method", ["adam", "lbfgs"])
+@pytest.mark.parametrize("method", ["adam", "lbfgs", "gauss-newton"])
 @pytest.mark.parametrize("sizes", [(2, 30, 1), (2, 12, 12, 1)])
 def test_training_lowers_the_error(sizes, method, dtype):
     X, y = table()
     start = random_network(sizes, dtype=dtype)
     before = flat(start)
-    trained, history = wn.train(start, X, y, method=method, return_history=True)
+    trained, history = wn.train(
+        start,
+        X,
+        y,
+        method=method,
+        epochs=30 if method == "gauss-newton" else 500,
+        return_history=True,
+    )
     error = np.mean((trained(X)[:, 0] - y) ** 2)
     assert error < 3e-4 and history.loss[0] > 0.1
     assert history.validation_loss[history.best_epoch] == min(history.validation_loss) < 10 * error
@@ -131,6 +138,7 @@ def test_sparse_layers_and_thread_counts():
         ({"X": np.ones((600, 3))}, "3 and 1 columns"),
         ({"y": np.full(600, np.nan)}, "row 0, column 0"),
         ({"net": random_network((2, 9, 1), "exp"), "learning_rate": 1e6}, "diverged"),
+        ({"net": random_network((2, 3, 1), last="softmax"), "method": "gauss-newton"}, "softmax"),
     ],
 )
 def test_bad_arguments(options, message):
@@ -139,7 +147,7 @@ def test_bad_arguments(options, message):
         wn.train(**{"net": random_network((2, 3, 1)), "X": X, "y": y} | options)
 
 
-@pytest.mark.parametrize("method", ["adam", "lbfgs"])
+@pytest.mark.parametrize("method", ["adam", "lbfgs", "gauss-newton"])
 def test_log_axes_stay_and_outputs_of_any_scale_count_alike(method):
     rng = np.random.default_rng(0)
     X = np.column_stack([10 ** rng.uniform(2, 6, 200), rng.uniform(-1, 1, 200)])
@@ -155,3 +163,28 @@ def test_log_axes_stay_and_outputs_of_any_scale_count_alike(method):
         wn.train(start, X, y)
     with pytest.raises(ValueError, match="last layer has 'log'"):
         wn.train(wn.Network([logs]), X, y)
+
+
+@pytest.mark.parametrize(("rows", "dtype", "most"), [(300, np.float64, 1e-11), (9000, "f4", 1e-5)])
+def test_gauss_newton_recovers_a_network_from_nearby(rows, dtype, most):
+    rng = np.random.default_rng(0)
+    teacher = random_network((3, 4, 3, 2), ["tanh", "sin"], last=["exp", "sigmoid"])
+    layers = [
+        wn.Dense(x.weight + rng.normal(0, 0.05, x.shape), x.bias, x.activation, dtype=dtype)
+        for x in teacher.layers
+    ]
+    X, fresh = rng.uniform(-2, 2, (2, rows, 3))
+    trained = wn.train(wn.Network(layers), X, teacher(X), method="gauss-newton", epochs=60)
+    assert np.abs(trained(fresh) - teacher(fresh)).max() < most
+
+
+def test_gauss_newton_moves_many_weights_in_blocks():
+    X, y = table(200)
+    start = random_network((2, 60, 60, 1))
+    _, history = wn.train(start, X, y, method="gauss-newton", epochs=6, return_history=True)
+    assert (np.diff(history.loss) < 0).all() and history.loss[-1] < 1e-2 * history.loss[0]
+
+
+def test_gauss_newton_leaves_an_exact_network():
+    X, start = table()[0], wn.shallow(np.ones((2, 2)), 0, np.zeros(2))
+    assert wn.train(start, X, np.zeros(len(X)), method="gauss-newton") is start

@@ -1,4 +1,4 @@
-"""Refining all of a network's weights by backpropagation."""
+"""Refining all of a network's weights by backpropagation, or by Gauss-Newton steps."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,6 +18,8 @@ from ..core.progress import progress_line
 from ..core.public import public
 from ..core.tables import as_table, names_of
 from ..problem.approximation import Approximation, as_network
+from ..solvers.all_weights import gauss_newton_steps
+from ..solvers.weights import Stack
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ def train(
         net: the starting point, of any depth.
         X: (n, d) inputs. A frame is read by the network's column names, or else gives it its own.
         y: (n,) or (n, m) targets, in the order of the outputs.
-        method: "adam", or "lbfgs", which takes a quasi-Newton step on all the rows each epoch.
+        method: "adam", or one that takes a step on all the rows each epoch: "lbfgs", or
+            "gauss-newton", which is far more accurate for small networks. Its steps move at most
+            1,200 weights each, and it cannot train softmax.
         epochs: the most passes over the rows.
         batch_size: rows in each of Adam's steps.
         learning_rate: Adam's first step size. It halves when the loss stops falling.
@@ -102,8 +106,10 @@ def train(
         return_history: also return a `History`.
     """
     network = as_network(net)
-    if method not in ("adam", "lbfgs"):
-        raise ValueError(f"method must be 'adam' or 'lbfgs', not {method!r}")
+    if method not in ("adam", "lbfgs", "gauss-newton"):
+        raise ValueError(f"method must be 'adam', 'lbfgs' or 'gauss-newton', not {method!r}")
+    if method == "gauss-newton" and any(x.activation == "softmax" for x in network.layers):
+        raise ValueError("'gauss-newton' cannot train a softmax layer: use 'adam' or 'lbfgs'")
     epochs, patience = positive_integer(epochs, "epochs"), positive_integer(patience, "patience")
     batch_size = positive_integer(batch_size, "batch_size")
     learning_rate = positive_number(learning_rate, "learning_rate")
@@ -145,8 +151,15 @@ def train(
             raise ValueError(f"the network's error on this table overflows {network.dtype}")
         if method == "adam":
             _adam(trainer, fitted, min(batch_size, len(order)), learning_rate, rng, record)
-        else:
+        elif method == "lbfgs":
             _lbfgs(trainer, fitted, record)
+        else:
+            # Steps are in float64, and each is judged as rounded to the network's dtype.
+            points, values = (part.astype(FLOAT64, copy=False) for part in fitted)
+            for stack in gauss_newton_steps(scaled.stack(), points, values, rng):
+                scaled.set_stack(stack)
+                if not record(trainer.loss(*fitted)):
+                    break
     trained = network
     if history.best_epoch:
         layers = [*kept, *scaled.layers(best)]
@@ -243,10 +256,27 @@ class _StandardizedNetwork:
         parts = [[as_dense(layer.weight).astype(FLOAT64), layer.bias] for layer in layers]
         (x_mean, x_spread), (y_mean, y_spread) = self._x, self._z
         _fold(parts, x_spread, x_mean, 1 / y_spread, -y_mean / y_spread)
-        activations = [native_names(x.activation, x.shape[0]) for x in layers]
+        self._names = [native_names(x.activation, x.shape[0]) for x in layers]
         sizes = [inputs.shape[1], *(outputs for outputs, _ in shapes)]
-        self.trainer = native.Trainer(sizes, activations, self._dtype)
+        self.trainer = native.Trainer(sizes, self._names, self._dtype)
+        self._set_parts(parts)
+
+    def _set_parts(self, parts: list[list[Array]]) -> None:
         self.trainer.set_parameters(np.concatenate([a.ravel() for part in parts for a in part]))
+
+    def _parts(self, parameters: Array) -> list[list[Array]]:
+        parts = []
+        for outputs, columns in (layer.shape for layer in self._layers):
+            weight, bias, parameters = np.split(parameters, np.cumsum([outputs * columns, outputs]))
+            parts.append([weight.reshape(outputs, columns), bias])
+        return parts
+
+    def stack(self) -> Stack:
+        parts = self._parts(self.trainer.parameters())
+        return list(zip(map(np.column_stack, parts), self._names, strict=True))
+
+    def set_stack(self, stack: Stack) -> None:
+        self._set_parts([[weights[:, :-1], weights[:, -1]] for weights, _ in stack])
 
     def rows(self, inputs: Array, targets: Array) -> tuple[Array, Array]:
         x, y = (
@@ -256,10 +286,7 @@ class _StandardizedNetwork:
         return x, y
 
     def layers(self, parameters: Array) -> list[Dense]:
-        parts = []
-        for outputs, columns in (layer.shape for layer in self._layers):
-            weight, bias, parameters = np.split(parameters, np.cumsum([outputs * columns, outputs]))
-            parts.append([weight.reshape(outputs, columns), bias])
+        parts = self._parts(parameters)
         (x_mean, x_spread), (y_mean, y_spread) = self._x, self._z
         _fold(parts, 1 / x_spread, -x_mean / x_spread, y_spread, y_mean)
         return [
