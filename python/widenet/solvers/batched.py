@@ -194,7 +194,8 @@ class BatchedLeastSquares:
         second -= 2 * change @ np.linalg.solve(now.triangle, following)[:, 1:]
         turn = toward(self._unspanned(second)[:, :n]) / 2
         sizes = [np.einsum("phk,phk,ph->p", x, x, give[:, : z.shape[2]]) for x in (turn, velocity)]
-        return velocity + turn * (sizes[0] < POLICY.most_turn**2 * sizes[1])[:, None, None]
+        step: Array = velocity + turn * (sizes[0] < POLICY.most_turn**2 * sizes[1])[:, None, None]
+        return step
 
     def grow(self, rng: np.random.Generator) -> None:
         """Add to each layer the one of some new neurons that lowers its loss most."""

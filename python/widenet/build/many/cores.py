@@ -8,6 +8,7 @@ import numpy as np
 from ...assess import margins
 from ...assess.proofs import Prover
 from ...core.arguments import Array
+from ...core.network import Network
 from ...problem.approximation import ToleranceError
 from ...problem.calls import Calls
 from ...problem.domain import Domain
@@ -18,7 +19,6 @@ from ...problem.tolerance import Tolerance
 from ..growth.growth import Growth
 from ..interim import Interim
 from ..request import Request
-from .branches import Branch, branch_of
 
 # With fewer calls than this for each input, a part cannot be both fitted and measured.
 _FEWEST_CALLS = 50
@@ -105,9 +105,9 @@ class Core:
         self._samples.add(points)
         self.errors = np.maximum(self.errors, self._samples.errors(self._network).max(axis=0))
 
-    def branch(self) -> Branch:
-        """Return the layers from its own k inputs."""
-        return branch_of(self._network)
+    def network(self) -> Network:
+        """Return the network of its own k inputs."""
+        return self._network.astype(np.float64)
 
     def worst(self) -> Array:
         """Return (2, m, k), the points where each output's error is highest, and lowest."""

@@ -11,8 +11,10 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from ...core.arguments import Array
+from ...core.network import Network
 from ...problem.calls import Calls
-from .branches import Branch, chained, constant, linear, summed
+from ..algebra import add, compose, linear
+from .assembly import constant, selection
 from .cores import Core
 from .plans import ANCHOR
 from .survey import Survey
@@ -75,7 +77,7 @@ class SumOfGroups:
 
     def __init__(self, survey: Survey, groups: list[tuple[int, ...]]) -> None:
         request, self._d = survey.request, survey.dimension
-        self._depth, self.count = request.depth, max(len(groups), 1)
+        self._request, self.count = request, max(len(groups), 1)
         self._constant = survey.reader.at(np.full((1, self._d), ANCHOR))[0]
         groups = sorted(groups, key=len, reverse=True)
         signs = _own_shares(groups)
@@ -127,14 +129,14 @@ class SumOfGroups:
         for _, axes, core in self._cores:
             core.learn(2 * unit[:, axes] - 1)
 
-    def branch(self) -> Branch:
-        from scipy import sparse
-
-        every = sparse.eye_array(self._d, format="csr")
-        branches = [terms.branch() for _, terms in self._terms]
-        branches += [chained([linear(every[x])], core.branch()) for _, x, core in self._cores]
-        total = summed(branches or [constant(0 * self._constant, self._d)], self._depth)
-        return [*total[:-1], total[-1]._replace(bias=total[-1].bias + self._constant)]
+    def network(self) -> Network:
+        networks = [terms.network() for _, terms in self._terms]
+        for _, axes, core in self._cores:
+            networks.append(compose(core.network(), linear(selection(axes, self._d))))
+        shift = linear(np.eye(len(self._constant)), self._constant)
+        return (
+            compose(shift, add(*networks)) if networks else constant(self._constant, self._request)
+        )
 
     def worst(self) -> Array:
         unit = np.full((2, len(self._constant), self._d), ANCHOR)

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ...core.arguments import Array
+from ...core.network import Network
 from ...problem.calls import Calls
 from ...solvers.blas import serial_blas
-from .branches import Branch, chained, linear, network_of
+from ..algebra import compose, linear
 from .cores import Core
 from .plans import ANCHOR
 from .ridges import CORE_CALLS
@@ -131,11 +132,10 @@ class FunctionOfSum:
     def _follow_terms(self) -> None:
         """Lay a path through all the values of the sum, which is scaled to [-1, 1]."""
         self._ends = self._terms.extremes(np.linspace(-1, 1, POLICY.grid)[:, None])[..., 0]
-        low, high = network_of(self._terms.branch())(self._ends)[:, 0]
+        low, high = self._terms.network()(self._ends)[:, 0]
         self._half = max(high / 2 - low / 2, 1e-300)
         scaling = linear(np.array([[1 / self._half]]), -(low + self._half) / self._half)
-        self._inner = chained(self._terms.branch(), [scaling])
-        self._sum = network_of(self._inner)
+        self._sum = compose(scaling, self._terms.network())
         # Peaks are at the ends, so the points crowd there.
         self._times = (1 + np.sin(np.pi / 2 * chebyshev.chebpts2(POLICY.on_path))) / 2
         self._sums, self._values = self._along_path(self._times)[:2]
@@ -188,8 +188,8 @@ class FunctionOfSum:
         self._terms.learn(unit)
         self._core.learn(self._sum(2 * unit - 1))
 
-    def branch(self) -> Branch:
-        return chained(self._inner, self._core.branch())
+    def network(self) -> Network:
+        return compose(self._core.network(), self._sum)
 
     def worst(self) -> Array:
         rising = np.maximum.accumulate(self._sums[:, 0])

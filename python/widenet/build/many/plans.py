@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from ...core.arguments import Array
-from .branches import Branch
+from ...core.network import Network
 
 # Parts are read through this point of the unit cube's diagonal. It is near the middle, where moves
 # are short, and not on it, where formulas have their kinks and their zeros.
@@ -33,7 +33,7 @@ class Plan(Protocol):
     def learn(self, unit: Array) -> None:
         """Test each part where some (n, d) points of the unit cube put it."""
 
-    def branch(self) -> Branch:
+    def network(self) -> Network:
         """Return the whole network, from the cube [-1, 1]^d."""
 
     def worst(self) -> Array:

@@ -8,7 +8,7 @@ from ...core.arguments import Array
 from ...core.network import Network
 from ...problem.calls import Calls
 from ...solvers.blas import serial_blas
-from .branches import Branch, chained, linear, network_of, summed
+from ..algebra import add, compose, linear
 from .cores import Core
 from .directions import Zonotope, disjoint
 from .plans import ANCHOR
@@ -74,8 +74,8 @@ class Ridge:
     def learn(self, unit: Array) -> None:
         self._core.learn(self._zonotope.coordinates(unit))
 
-    def branch(self) -> Branch:
-        return chained([linear(self._zonotope.directions)], self._core.branch())
+    def network(self) -> Network:
+        return compose(self._core.network(), linear(self._zonotope.directions))
 
     def worst(self) -> Array:
         worst = self._core.worst()
@@ -172,7 +172,7 @@ class RidgeAndTerms:
     def fit(self, goal: Array) -> None:
         if self._ridge is None or (self._terms.errors > _TERM_SHARE * goal).any():
             self._terms.fit(_TERM_SHARE * goal)
-            beside = network_of(self._terms.branch())
+            beside = self._terms.network()
             self._ridge = Ridge(self._survey, self._zonotope, beside, self._width_share)
         self._ridge.fit(np.maximum(goal - 2 * self._terms.errors, 4 * self._terms.errors))
 
@@ -180,8 +180,8 @@ class RidgeAndTerms:
         self._terms.learn(unit)
         self._fitted.learn(unit)
 
-    def branch(self) -> Branch:
-        return summed([self._terms.branch(), self._fitted.branch()])
+    def network(self) -> Network:
+        return add(self._terms.network(), self._fitted.network())
 
     def worst(self) -> Array:
         unit = self._fitted.worst()

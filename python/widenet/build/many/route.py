@@ -17,7 +17,7 @@ from ...problem.reader import CallsSpent, HasFailures
 from ..growth.growth import Growth
 from ..request import Request
 from ..selection import ModelSelection
-from .branches import constant, on_inputs, summed
+from .assembly import constant, on_inputs
 from .directions import DirectionSearch, mixing_directions
 from .groups import SumOfGroups
 from .interactions import find_groups
@@ -85,7 +85,7 @@ class ManyInputs:
 
     def run(self) -> Approximation:
         request, is_large = self._request, self._survey.dimension > POLICY.most_without_structure
-        request.interim.offer_lazily(lambda: (self._constant(), by_range))
+        request.interim.offer_lazily(lambda: (_constant(request), by_range))
         try:
             with progress_line("approximate") as self._report:
                 self._survey.explore()
@@ -95,7 +95,7 @@ class ManyInputs:
             is_large = False
         except CallsSpent:
             self._why = f"The budget of max_calls={self._samples.max_calls:.0f} is spent."
-            self._assess(self._constant(), by_range)
+            self._assess(_constant(self._request), by_range)
             self._refuse()
         return self._refuse() if is_large else Growth(request).run()
 
@@ -148,7 +148,7 @@ class ManyInputs:
 
     def _without_structure(self) -> Approximation | None:
         """Try a constant, and a term for each axis, which may do at a loose tolerance."""
-        assessment = self._assess(self._constant(), SumSearch(self._request.rng))
+        assessment = self._assess(_constant(self._request), SumSearch(self._request.rng))
         if not assessment.is_final:
             singles: list[tuple[int, ...]] = [(axis,) for axis in range(self._survey.dimension)]
             assessment = self._fit(SumOfGroups(self._survey, singles), is_trusted=False)
@@ -162,15 +162,10 @@ class ManyInputs:
         request = self._request
         self._report(f"fitting {plan.count:,} parts")
         plan.fit(self._goal() / (1 if is_trusted else margins.NO_STRUCTURE))
-        network = on_inputs(plan.branch(), self._samples.target, request.dtype)
+        network = on_inputs(plan.network(), request)
         self._report("measuring")
         parts = plan.errors if is_trusted else None
         return self._assess(network, SumSearch(request.rng, parts, plan.count, plan.worst()))
-
-    def _constant(self) -> Network:
-        values, request = self._samples.values, self._request
-        branch = constant(values.min(axis=0) / 2 + values.max(axis=0) / 2, self._survey.dimension)
-        return on_inputs(summed([branch], request.depth), self._samples.target, request.dtype)
 
     def _assess(self, network: Network, estimator: Estimator) -> Assessment:
         request = self._request
@@ -179,3 +174,8 @@ class ManyInputs:
             self._best = assessment
             request.interim.offer_assessed(assessment)
         return assessment
+
+
+def _constant(request: Request) -> Network:
+    values = request.samples.values
+    return on_inputs(constant(values.min(axis=0) / 2 + values.max(axis=0) / 2, request), request)

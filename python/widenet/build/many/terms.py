@@ -14,9 +14,9 @@ import numpy as np
 
 from ...assess.terms import search_terms, spread_points
 from ...core.arguments import Array
+from ...core.network import Network, shallow
 from ...core.progress import tick
 from ..request import Request
-from .branches import Branch, Layer, linear
 from .term import Term, refit, values_of
 
 # Maps (p,) numbers of terms and (p, n, k) points of [-1, 1]^k to their (p, n, m) values.
@@ -119,7 +119,7 @@ class Terms:
         for terms in self._batches(self._terms):
             self._residuals_at(terms, 2 * unit[:, self.axes[_numbers(terms)]].swapaxes(0, 1) - 1)
 
-    def branch(self) -> Branch:
+    def network(self) -> Network:
         from scipy import sparse
 
         terms, k = self._terms, self.axes.shape[1]
@@ -130,8 +130,8 @@ class Terms:
             (len(hidden), self._target.dimension),
         )
         bias = np.sum([x.readout[0] - x.residuals.min(axis=0) - x.errors for x in terms], axis=0)
-        readout = linear(np.vstack([term.readout[1:] for term in terms]).T, bias)
-        return [Layer(weight, hidden[:, -1], [self._activation] * len(hidden)), readout]
+        readout = np.vstack([term.readout[1:] for term in terms]).T
+        return shallow(weight, hidden[:, -1], readout, bias, self._activation)
 
     def place_worst(self, unit: Array) -> None:
         """Write into (2, m, d) points where each output's errors are highest, and lowest."""
