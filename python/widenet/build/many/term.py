@@ -34,6 +34,8 @@ class RoundPolicy:
     gain: float = 0.85
     idle_rounds: int = 14
     most_weights: int = 600
+    # A search that multiplies the error by this has found a new feature.
+    new_feature: float = 2
 
 
 POLICY = RoundPolicy()
@@ -110,13 +112,21 @@ class Term:
         if (lacking := wanted - len(self.importance) + len(unused)) > 0:
             self.importance[rng.permutation(unused)[:lacking]] = 1
 
+    def note_test(self, goal: Array) -> None:
+        """Note a search. If it found far more, the earlier errors were no measure of progress."""
+        self.is_tested = True
+        if (error := self._blend(goal)) > POLICY.new_feature * self.least_error:
+            self.least_error = error
+
     def note_progress(self, goal: Array) -> None:
+        self.idle_rounds += 1
+        if (error := self._blend(goal)) < POLICY.gain * self.least_error:
+            self.least_error, self.idle_rounds = error, 0
+
+    def _blend(self, goal: Array) -> float:
         # A wiggly term's largest error stays until its last wiggle is fitted, but its mean falls.
         errors = np.abs(self.residuals / goal)
-        error = float(np.sqrt(errors.mean()) * np.sqrt(errors.max()))
-        self.idle_rounds += 1
-        if error < POLICY.gain * self.least_error:
-            self.least_error, self.idle_rounds = error, 0
+        return float(np.sqrt(errors.mean()) * np.sqrt(errors.max()))
 
     def even_knots(self, count: int, goal: Array) -> Array:
         """Return (count, 2) kinks between which the error is even, as de Boor's NEWNOT does."""

@@ -209,7 +209,7 @@ class Terms:
             hidden = np.array([term.hidden for term in batch])
             search_terms(partial(self._residuals_at, batch), hidden, self._effort, self._rng)
             for term in batch:
-                term.is_tested = True
+                term.note_test(self._goal)
 
     def _share_neurons(self, leaders: list[Term]) -> None:
         """Give each family its leader's neurons, and a multiple of its readout."""
@@ -225,7 +225,7 @@ class Terms:
                 term.hidden, term.readout = leader.hidden, factor * leader.readout
                 term.readout[0] += term.values.mean(axis=0) - factor * middle
                 own = values_of([term], self._activation, term.points[None])[0]
-                term.residuals = own - term.values
+                term.residuals, term.idle_rounds = own - term.values, leader.idle_rounds
             worst = leader.worst.reshape(1, -1, self.axes.shape[1])
             for batch in self._batches(others):
                 self._residuals_at(batch, worst.repeat(len(batch), axis=0))
