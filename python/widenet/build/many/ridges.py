@@ -1,14 +1,18 @@
 """A function of a few directions, alone or beside a function of each axis."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...core.arguments import Array
 from ...core.network import Network
 from ...problem.calls import Calls
+from ...problem.reader import Reader
 from ...solvers.blas import serial_blas
 from ..algebra import add, compose, linear
+from .assembly import selection
 from .cores import Core
 from .directions import Zonotope, disjoint
 from .plans import ANCHOR
@@ -17,12 +21,26 @@ from .terms import Terms
 
 # The share of the calls that are left for the directions. The rest measure the whole.
 CORE_CALLS = 0.6
-# Beside them, the terms get this share of the goal. Their errors count twice: see `errors`.
-_TERM_SHARE = 0.15
-# An axis with this much of its length in the directions becomes one of them.
-_MOST_LEVERAGE = 0.25
-# Near the anchor, each term is taken as a polynomial of this degree.
-_DEGREE = 5
+
+
+@dataclass(frozen=True)
+class BesidePolicy:
+    """For terms beside directions."""
+
+    # The terms' share of the goal. Their errors count twice: see `RidgeAndTerms.errors`.
+    term_share: float = 0.15
+    # An axis with this much of its length in the directions becomes one of them.
+    most_leverage: float = 0.2
+    # They are read again until that would change them, at these places, by so many of their goals.
+    # The search of the whole measures what is left.
+    drift_nodes: int = 5
+    drift: float = 1
+    # The first fits are not searched. That is enough unless a term has a kink near the anchor.
+    sketches: int = 2
+    most_refits: int = 3
+
+
+POLICY = BesidePolicy()
 
 
 class Ridge:
@@ -84,49 +102,62 @@ class Ridge:
         )
 
 
+@dataclass(frozen=True)
 class _LevelLines:
     """The `Oracle` for the terms beside some directions.
 
     When one axis moves, all the others move a little, so that the directions' coordinates stay.
-    Their own terms then change a little too. That is a polynomial in the move, which is solved for
-    degree by degree and taken away. What stays unknown is linear along the directions.
+    Their own terms then change a little too, and an earlier fit of those takes that away. Repeating
+    this is Jacobi's iteration, which gains a factor of about the leverage each time. What stays
+    unknown is linear along the directions.
+
+    Attributes:
+        directions: (r, d), orthonormal.
+        earlier: a network of the terms on the cube [-1, 1]^d.
     """
 
-    def __init__(self, survey: Survey, projector: Array, axes: Array) -> None:
-        self._reader, self._axes = survey.reader, axes
-        kept = 1 - projector.diagonal()[axes]
-        self._moves = (np.eye(len(projector)) - projector)[axes] / kept[:, None]
-        self._at_anchor = survey.reader.at(np.full((1, survey.dimension), ANCHOR))[0]
-        among, everyone = self._moves[:, axes], np.arange(len(axes))
-        reach = ANCHOR * max(np.abs(among - np.eye(len(axes))).max(), 1e-3)
-        nodes = np.polynomial.chebyshev.chebpts2(_DEGREE + 1 + _DEGREE % 2 * 2)
-        changes = self._changes(everyone, np.tile(reach * nodes, (len(axes), 1)))
-        powers = np.arange(1, _DEGREE + 1)
-        with serial_blas():
-            seen = np.linalg.pinv(nodes[:, None] ** powers) @ changes / reach ** powers[:, None]
-            own = [kept[:, None] * seen[:, 0]]
-            own += [np.linalg.solve(among**power, seen[:, power - 1]) for power in powers[1:]]
-        self._others = seen - np.stack(own, axis=1)
+    reader: Reader
+    directions: Array
+    axes: Array
+    earlier: Network | None = None
 
-    def _changes(self, who: Array, distances: Array) -> Array:
-        lines, lengths = who.repeat(distances.shape[1]), distances.reshape(-1, 1)
+    def _lines(self, who: Array, points: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield batches of points of the cube, and the same with only the one axis moved."""
+        axes, anchor = self.axes[who].repeat(points.shape[1]), 2 * ANCHOR - 1
+        for start in range(0, len(axes), self.reader.batch):
+            some = slice(start, start + self.reader.batch)
+            places, columns = points.reshape(-1, 1)[some], self.directions.T[axes[some]]
+            with serial_blas():
+                lengths = (places - anchor) / (1 - np.square(columns).sum(axis=1, keepdims=True))
+                level = anchor - (lengths * columns) @ self.directions
+            alone = np.full(level.shape, anchor)
+            for cube in level, alone:
+                np.put_along_axis(cube, axes[some, None], places, axis=1)
+            yield level, alone
 
-        def inputs_of(rows: slice) -> Array:
-            unit = self._moves[lines[rows]]
-            unit *= lengths[rows]
-            unit += ANCHOR
-            return self._reader.target.from_unit(unit)
-
-        changes: Array = self._reader.read(len(lines), inputs_of) - self._at_anchor
-        return changes.reshape(*distances.shape, -1)
+    def _others(self, level: Array, alone: Array) -> Array | float:
+        return self.earlier(level) - self.earlier(alone) if self.earlier else 0.0
 
     def __call__(self, who: Array, points: Array) -> Array:
-        distances = (points + 1) / 2 - ANCHOR
-        others = np.einsum(
-            "pnq,pqm->pnm", distances ** np.arange(1, _DEGREE + 1), self._others[who]
+        values = [
+            self.reader.at((level + 1) / 2) - self._others(level, alone)
+            for level, alone in self._lines(who, points)
+        ]
+        return np.vstack(values).reshape(*points.shape[:2], -1)
+
+    def drift(self, later: "_LevelLines") -> Array:
+        """Return the (m,) sum of the changes that a later fit makes in the terms."""
+        nodes = np.linspace(-1, 1, POLICY.drift_nodes)[:, None]
+        lines = self._lines(np.arange(len(self.axes)), np.tile(nodes, (len(self.axes), 1, 1)))
+        changes = np.vstack([later._others(*pair) - self._others(*pair) for pair in lines])
+        changes = changes.reshape(len(self.axes), len(nodes), -1)
+        slopes, columns = (
+            (changes * nodes).sum(axis=1) / np.square(nodes).sum(),
+            self.directions[:, self.axes],
         )
-        values: Array = self._changes(who, distances[..., 0]) - others
-        return values
+        along = np.einsum("rp,rm->pm", columns, np.einsum("rp,pm->rm", columns, slopes))
+        drift: Array = np.ptp(changes - along[:, None] * nodes, axis=1).sum(axis=0) / 2
+        return drift
 
 
 @serial_blas()
@@ -137,8 +168,10 @@ def without_leverage(directions: Array) -> tuple[Array, Array]:
     while True:
         _, strengths, rows = np.linalg.svd(directions * ~is_own, full_matrices=False)
         rows = rows[strengths > 1e-6]
-        if (leverage := np.square(rows).sum(axis=0)).max() <= _MOST_LEVERAGE:
-            return np.vstack([rows, np.eye(d)[is_own]]), np.flatnonzero(~is_own)
+        if (leverage := np.square(rows).sum(axis=0)).max() <= POLICY.most_leverage:
+            return np.vstack(
+                [rows, selection(np.flatnonzero(is_own), d).toarray()]
+            ), np.flatnonzero(~is_own)
         is_own[leverage.argmax()] = True
 
 
@@ -147,11 +180,31 @@ class RidgeAndTerms:
 
     def __init__(self, survey: Survey, directions: Array, axes: Array) -> None:
         self._survey, self._zonotope, self.count = survey, Zonotope(disjoint(directions)), len(axes)
-        lines = _LevelLines(survey, np.einsum("rd,re->de", directions, directions), axes)
         self._width_share = len(directions) ** 2 / (len(directions) ** 2 + len(axes))
+        self._lines = _LevelLines(survey.reader, directions, axes)
         width = (1 - self._width_share) * (survey.request.max_width or math.inf)
-        self._terms = Terms(survey.request, axes[:, None], lines, width, survey.jitter)
+        self._terms = Terms(survey.request, axes[:, None], self._lines, width, survey.jitter)
         self._ridge: Ridge | None = None
+
+    def _fit_terms(self, goal: Array) -> None:
+        for _ in range(POLICY.sketches):
+            self._terms.sketch(goal)
+            if not self._read_again(goal):
+                return self._terms.fit(goal)
+        self._terms.fit(goal)
+        for _ in range(POLICY.most_refits):
+            if self._terms.is_stuck or not self._read_again(goal):
+                break
+            self._terms.fit(goal)
+
+    def _read_again(self, goal: Array) -> bool:
+        """Correct the terms by their latest fit, and return True, unless that changes little."""
+        later = replace(self._lines, earlier=self._terms.network())
+        if (self._lines.drift(later) <= POLICY.drift * goal).all():
+            return False
+        self._lines = later
+        self._terms.reread(later)
+        return True
 
     @property
     def _fitted(self) -> Ridge:
@@ -170,8 +223,8 @@ class RidgeAndTerms:
         return self._terms.is_stuck or self._fitted.is_stuck
 
     def fit(self, goal: Array) -> None:
-        if self._ridge is None or (self._terms.errors > _TERM_SHARE * goal).any():
-            self._terms.fit(_TERM_SHARE * goal)
+        if self._ridge is None or (self._terms.errors > POLICY.term_share * goal).any():
+            self._fit_terms(POLICY.term_share * goal)
             beside = self._terms.network()
             self._ridge = Ridge(self._survey, self._zonotope, beside, self._width_share)
         self._ridge.fit(np.maximum(goal - 2 * self._terms.errors, 4 * self._terms.errors))

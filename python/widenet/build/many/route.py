@@ -42,8 +42,6 @@ class ManyInputsPolicy:
     # So few directions are sought before anything else, and at most so many in the end.
     first_directions: int = 2
     most_directions: int = 20
-    # Directions beside a sum take tables of d x d numbers.
-    most_inputs_beside_a_sum: int = 3000
     # The parts aim at this share of the tolerance, before the margin.
     goal: float = 0.95
     # A plan is refitted this often, and the structure is sought this often, where a search finds
@@ -106,7 +104,7 @@ class ManyInputs:
         return ModelSelection(self._request).end(self._best, self._why, spent)
 
     def _plan(self) -> Plan | None:
-        survey, d = self._survey, self._survey.dimension
+        survey = self._survey
         self._report("looking for structure")
         directions = DirectionSearch(survey)
         if zonotope := directions.find(POLICY.first_directions):
@@ -119,7 +117,7 @@ class ManyInputs:
             return SumOfGroups(survey, groups)
         if zonotope := directions.find(POLICY.most_directions):
             return Ridge(survey, zonotope)
-        if d > POLICY.most_inputs_beside_a_sum or (mixing := mixing_directions(survey)) is None:
+        if (mixing := mixing_directions(survey)) is None:
             return None
         basis, axes = without_leverage(mixing)
         return RidgeAndTerms(survey, basis, axes) if len(basis) <= POLICY.most_directions else None

@@ -114,6 +114,24 @@ class Terms:
                 term.is_tested = False
         self.is_stuck = not self._reach(self._terms, 1)
 
+    def sketch(self, goal: Array) -> None:
+        """Fit the known rows to a goal, and search for no others."""
+        self._goal = goal
+        self._reach(self._terms, 1, tests=False)
+
+    def reread(self, oracle: Oracle) -> None:
+        """Take values that differ a little from the last, and refit the same neurons."""
+        self._oracle, self._families = oracle, []
+        for term in self._terms:
+            kept = term.importance > 0
+            term.points, term.importance = term.points[kept], term.importance[kept]
+        for batch in self._batches(self._terms):
+            numbers = _numbers(batch).repeat(counts := [len(term.points) for term in batch])
+            values = oracle(numbers, np.vstack([term.points for term in batch])[:, None])[:, 0]
+            for term, rows in zip(batch, np.split(values, np.cumsum(counts)[:-1]), strict=True):
+                term.values, term.least_error = rows, np.inf
+            self._work += refit(batch, 0, self._activation, self._goal, self._rng)
+
     def learn(self, unit: Array) -> None:
         """Give each term its rows at (n, d) points of the unit cube."""
         for terms in self._batches(self._terms):
@@ -153,8 +171,8 @@ class Terms:
     def _room(self) -> float:
         return max(self._most_width - sum(len(term.hidden) for term in self._terms), 0)
 
-    def _reach(self, terms: list[Term], goal: float) -> bool:
-        """Test all these terms, and return whether their errors are within a share of the goal."""
+    def _reach(self, terms: list[Term], goal: float, tests: bool = True) -> bool:
+        """Fit and test these terms. Return whether their errors are within a share of the goal."""
         within = POLICY.tested_within ** self.axes.shape[1]
         while True:
             tick()
@@ -175,7 +193,7 @@ class Terms:
                 room = self._room
                 for batch in self._batches(loose):
                     room -= self._improve(batch, within * level, room)
-            elif untested := [term for term in terms if not term.is_tested]:
+            elif tests and (untested := [term for term in terms if not term.is_tested]):
                 self._test(untested)
             else:
                 return bool((errors.sum(axis=0) <= goal).all())
