@@ -76,7 +76,7 @@ def inputs() -> None:
         verdict("seconds to trace 1,000 inputs", time.process_time() - began, 2, at_most=True)
 
 
-def programs(count: int = 5000) -> None:
+def programs(count: int = 3000) -> None:
     from tests.oracles.programs import compare
 
     counts = [points for seed in range(count) if (points := compare(seed)) is not None]

@@ -43,7 +43,7 @@ _BATCH = [
     "np.vectorize({g})({v})", "np.vectorize({g}, otypes=[float])({v})",
     "np.array([({g})(u) for u in {v}])", "np.array(list(map({g}, {v}.tolist())), float)",
     "np.apply_along_axis(lambda r: ({g})(r[1]), 1, np.array([{v}, {v}]).T)",
-    "({e} if {c} else {e})",
+    "({e} if {c} else {e})", "np.vectorize(lambda u: {k} if u < {k} else u / 4)({v})",
 ]  # fmt: skip
 _STATEMENTS = [
     "{n} = {e} + 0 * {v}", "{n} = {e} + 0 * {v}", "{v} += {e}", "{n} = np.asarray({v})",
@@ -55,6 +55,7 @@ _SCALAR_STATEMENTS = [
     "{n} = {e}", "w = {a}(2)\nw[0], w[1] = {e}, {e}\nw[1] += {e}\n{n} = w.sum()",
     "w = np.array([{e}, {e}])\nz = w[::-1]\nw[0] = {e}\n{n} = z[1]",
     "w = np.array([{e}, {e}])\n{n} = np.full_like(w, 0.5)[0] * {v}",
+    "w = np.array([max({v}, 0), {k}])\nw[1] = {v} / 4\n{n} = w[1]",
     "for _ in range(2):\n    if {c}:\n        break\n    {v} = {v} / 2",
 ]  # fmt: skip
 _BATCH_STATEMENTS = [
@@ -138,8 +139,9 @@ def compare(seed):
         bounds = formula.inclusion.at_points(points)[:, 0]
         truths = [guard.truth.inclusion.at_points(points)[:, 0, 0] == 1 for guard in formula.guards]
         rows = np.flatnonzero(functools.reduce(np.logical_and, truths, np.isfinite(bounds).all(1)))
-        batches = [rng.permutation(rows), *rows[:, None]] if len(rows) else []
-        for batch in batches if is_batch else batches[1:]:
+        batches = [*rows[:, None]]
+        batches += [rng.permutation(rows) for _ in range(4 * (is_batch and len(rows) > 0))]
+        for batch in batches:
             try:
                 values = target.apply(points[batch] if is_batch else points[batch[0]])
             except Exception as error:

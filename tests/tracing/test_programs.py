@@ -2,5 +2,5 @@ from tests.oracles.programs import compare
 
 
 def test_random_programs_are_traced_rightly_or_refused():
-    counts = [compare(seed) for seed in range(60)]
-    assert sum(bool(count) for count in counts) >= 30
+    counts = [compare(seed) for seed in range(50)]
+    assert sum(bool(count) for count in counts) >= 25

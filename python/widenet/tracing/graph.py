@@ -16,6 +16,9 @@ from . import advice
 from .places import Stack, spell_place, uses_torch
 
 _MOST_NODES, _MOST_NODES_A_POINT = 500_000, 250_000
+# For each point, since these are traced one by one. It bounds the second or two that is lost on a
+# simulator that takes many small steps in plain Python.
+_MOST_NUMBERS = 20_000
 # No floor is larger, so integers that are made from them can be kept from overflowing.
 LARGEST_FLOOR = 2**24
 
@@ -57,6 +60,7 @@ class Graph:
         may_hold_integers: whether an array that is traced as floats may be one of integers.
         written: the real array, if any, that the failure came from writing to or indexing.
         written_array: gives the array that the running instruction writes to or indexes, or None.
+        numbers_left: how many more of Python's own numbers may be made.
         entry: the frame that calls f.
         exit: where f returned, once it has.
         floor_place: where the first floor was taken, if any was.
@@ -76,6 +80,7 @@ class Graph:
         self.floor_place: str | None = None
         self.entry: FrameType | None = None
         self.exit = ""
+        self.numbers_left = points * _MOST_NUMBERS
         self.nodes: list[Node] = []
         self._thread = threading.get_ident()
         self._by_step: dict[Step, Node] = {}

@@ -38,8 +38,8 @@ def refusing(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _as_numbers_do(kept: Opaque, name: str, *args: Any, **kwargs: Any) -> Any:
     """Once tracing is over, a value that f has kept, as in a log of its points, is numbers."""
-    numbers, args = kept._numbers(), _with_numbers(args)
-    kwargs = {key: _with_numbers(value) for key, value in kwargs.items()}
+    numbers, args = kept._numbers(), with_numbers(args)
+    kwargs = {key: with_numbers(value) for key, value in kwargs.items()}
     if name == "__array_function__":
         return args[0](*args[2], **args[3])
     if name == "__array_ufunc__":
@@ -49,9 +49,9 @@ def _as_numbers_do(kept: Opaque, name: str, *args: Any, **kwargs: Any) -> Any:
     return getattr(numbers, name)(*args, **kwargs)
 
 
-def _with_numbers(value: Any) -> Any:
+def with_numbers(value: Any) -> Any:
     if type(value) in (list, tuple):
-        return type(value)(map(_with_numbers, value))
+        return type(value)(map(with_numbers, value))
     return value._numbers() if is_symbolic(value) and value._graph.call.is_over else value
 
 

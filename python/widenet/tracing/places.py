@@ -4,13 +4,14 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from pathlib import PurePath
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 # Their own branches are not followed: they treat real and symbolic arrays alike, or refuse.
 _LIBRARIES = {"numpy", "widenet"}
 _STANDARD_FILES = (sysconfig.get_path("stdlib"), "<frozen ")
-_INSTALLED_FILES = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+_INSTALLED_FOLDERS = {"site-packages", "dist-packages", "scipy", "torch"}
 
 # Frames with their current lines, innermost first.
 Stack = list[tuple[FrameType, int]]
@@ -41,7 +42,9 @@ def spell_place(stack: Iterable[tuple[FrameType, int]]) -> str:
     lines = [
         (x.f_code, line) for x, line in stack if not is_library(package_of(x.f_globals), x.f_code)
     ]
-    lines.sort(key=lambda entry: entry[0].co_filename.startswith(_INSTALLED_FILES))
+    lines.sort(
+        key=lambda entry: not _INSTALLED_FOLDERS.isdisjoint(PurePath(entry[0].co_filename).parts)
+    )
     return f", at {spell_line(*lines[0])}" if lines else ""
 
 

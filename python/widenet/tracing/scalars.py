@@ -16,23 +16,38 @@ from typing import Any, NoReturn
 import numpy as np
 
 from . import advice
-from .opaque import is_symbolic, refusing
+from .graph import Node
+from .opaque import is_symbolic, refusing, with_numbers
 from .rules import NUMPY_RULES, SCIPY_RULES
 from .symbolic import Scalar, Symbolic
 
 _PYTHON = bool, int, float
+_ARITHMETIC = "add", "sub", "mul", "neg"
 _MAY_RAISE = "truediv", "floordiv", "mod", "pow"
+
+
+@functools.cache
+def _described(kinds: frozenset[type]) -> tuple[tuple[type, ...], np.dtype[Any] | None]:
+    """Return some types with the floats first, and the dtype that stands for them all, if any."""
+    ordered = tuple(sorted(kinds, key=lambda kind: (np.dtype(kind).kind, str(kind))))
+    dtypes = {np.dtype(kind) for kind in kinds}
+    is_mixed = len(dtypes) > 1 and np.dtype(bool) in dtypes
+    return ordered, None if is_mixed else np.result_type(*dtypes)
 
 
 class Number(Scalar):
     """One number of any of some types, since `max(x, 0)` gives a float or an int."""
 
-    def __init__(self, value: Symbolic, kinds: Iterable[type]) -> None:
-        self._kinds = tuple(sorted(set(kinds), key=lambda kind: (np.dtype(kind).kind, str(kind))))
-        dtypes = {np.dtype(kind) for kind in self._kinds}
-        if len(dtypes) > 1 and np.dtype(bool) in dtypes:
-            value._graph.refuse("a value may be a truth value or a number", advice.FLOAT)
-        super().__init__(value._graph, value._nodes.item(), np.result_type(*dtypes))
+    def __init__(self, value: Any, kinds: Iterable[type]) -> None:
+        node: Node = value if type(value) is Node else value._nodes.item()
+        graph, (ordered, dtype) = node.graph, _described(frozenset(kinds))
+        if dtype is None:
+            graph.refuse("a value may be a truth value or a number", advice.FLOAT)
+        graph.numbers_left -= 1
+        if graph.numbers_left < 0:
+            graph.refuse("it makes too many operations on single numbers", advice.SHORTER)
+        super().__init__(graph, node, dtype)
+        self._kinds = ordered
 
     __class__ = property(lambda self: self._kinds[0])
 
@@ -79,11 +94,15 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
     function = getattr(operator, f"__{name}__")
 
     def apply(self: Number, *others: Any) -> Any:
-        if any(type(other) in (list, tuple, str, type(None)) for other in others):
+        if others and type(others[0]) in (list, tuple, str, type(None)):
             return NotImplemented
+        others = tuple(map(with_numbers, others))
         operands = (*others, self) if is_reflected else (self, *others)
-        if not all(type(x) in (*_PYTHON, Number) for x in others):
+        if others and type(others[0]) not in (*_PYTHON, Number):
             return getattr(Scalar, apply.__name__)(self, *others)
+        if name in _ARITHMETIC and self._kinds == (float,):  # The usual case, made quick.
+            nodes: list[Any] = [x._nodes.item() if type(x) is Number else x for x in operands]
+            return Number(function(*map(self._graph.lift, nodes)), [float])
         kinds = {type(function(*x)) for x in itertools.product(*map(_examples, operands))}
         if name == "invert" and kinds != {np.bool_}:
             self._graph.refuse("it applies ~ to one of Python's numbers", "Use not")
@@ -98,7 +117,9 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
 
 
 def _widened(x: Any, dtype: np.dtype[Any]) -> Any:
-    return x.astype(np.result_type(x.dtype, dtype)) if is_symbolic(x) else x
+    if not is_symbolic(x):
+        return x
+    return Scalar(x._graph, x._nodes.item(), np.result_type(x._dtype, dtype))
 
 
 for _name in ("add", "sub", "mul", *_MAY_RAISE, "and", "or", "xor"):
@@ -146,7 +167,7 @@ def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
 def _of_floats(name: str, rule: Callable[..., Any], kind: type = float) -> Callable[..., Number]:
     def function(*args: Any) -> Number:
         symbol = next(x for x in args if is_symbolic(x))
-        result = Number(symbol._like(rule(*(symbol._lift(x).item() for x in args))), [kind])
+        result = Number(rule(*(symbol._lift(x).item() for x in args)), [kind])
         if name in _PARTIAL:
             result._require_finite(f"math.{name}")
         return result
