@@ -61,6 +61,7 @@ PIECES = {
     "goal of a range": ("ranges.py", "meet(self.spans[index], found)", "goal"),
     "outward fraction": ("forms.py", "math.nextafter(nearest, math.inf)", "nearest"),
     "rest of a factor": ("decomposition.py", "a - Form.number(span[0]), b)", "ZERO, b)"),
+    "rest of a fraction": ("decomposition.py", "form - rounded, ZERO)", "ZERO, ZERO)"),
     "squares' range": ("decomposition.py", "(-2, 2)", "(-1, 1)"),
     "product's sign": ("decomposition.py", "scale *= math.prod(map(self._sign, logs))", "pass"),
     "defined results": ("decomposition.py", "all(is_bounded(", "all(bool("),

@@ -8,7 +8,7 @@ import widenet as wn
 from tests.oracles.reference import plain
 from widenet.core.activations import TRAITS
 
-D = 10
+D = 9
 CUBE, POSITIVE = [(-1, 1)] * D, [(0.5, 2)] * D
 CALLED = wn.shallow(np.sin(np.arange(3 * D)).reshape(3, D) / 2, 0.1, [1, -2, 1], 0, "silu")
 

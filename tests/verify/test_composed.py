@@ -195,7 +195,7 @@ def test_damage_to_any_layer_is_in_the_bound(activation):
 
 def test_each_cell_pays_for_its_own_error():
     def f(X):
-        return np.log(np.exp(8 * X[:, 0]) + X[:, 1])
+        return np.log(np.exp(8 * X[:, 0]) + 3000 * X[:, 1])
 
     network, layout = built(decomposed(f, SQUARE), 1e-9)
     network = changed(network, 0, lambda w, b: np.add(b, 1e-6 * (w[:, 0] != 0), b))
@@ -205,6 +205,15 @@ def test_each_cell_pays_for_its_own_error():
     (whole,), _ = check(network, layout, ABSOLUTE)
     (by_cells,), _ = check(network, layout._replace(cuts=cuts, pieces=pieces), ABSOLUTE)
     assert grid_errors(network, f)[0].max() <= by_cells < 5e-6 and whole > 1e-3
+
+
+def test_a_piece_is_proved_beyond_its_range_too():
+    def f(X):
+        return np.sin(X[:, 0] + X[:, 1])
+
+    network, layout = built(decomposed(f, SQUARE), 1e-3, "relu2")
+    network = changed(network, 0, lambda w, b: np.add(b, 3, b))
+    assert 3 < grid_errors(network, f)[0].max() <= check(network, layout, ABSOLUTE)[0][0]
 
 
 def test_cells_cover_the_box():
@@ -247,6 +256,8 @@ def test_a_layout_that_is_not_the_network_is_refused():
         lambda x, y, z, m: -3 * x * y**3 / (z - 4) * m.exp(x - y) ** 2,
         lambda x, y, z, m: m.log(x * y / 3) / m.log(0 * x + 2) + m.sqrt(5 * x / y),
         lambda x, y, z, m: (x + y) * m.sqrt(0 * x + 2) / 3 + x * z * (y - 1),
+        lambda x, y, z, m: functools.reduce(lambda s, k: 0.9 * s + m.sin(k * z), range(35), x),
+        lambda x, y, z, m: functools.reduce(lambda s, k: 0.3 * s + m.cos(s), range(9), x + y),
     ],
 )
 def test_rewriting_is_exact(rule, logs):

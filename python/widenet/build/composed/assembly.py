@@ -129,15 +129,13 @@ class _Assembly:
             for i, j in np.argwhere(weight).tolist():
                 layer.entries.append((rows[i], neurons[-1][j], weight[i, j]))
             neurons.append(rows)
-        weight, dtype = as_dense(readout.weight), self._style.dtype
-        if first_unfit(np.append(weight, readout.bias), dtype) is not None:
+        weight, dtype = as_dense(readout.weight)[0], self._style.dtype
+        if first_unfit(weight, dtype) is not None:
             raise Obstacle(f"its weights overflow {dtype}")
-        readout, slack = (
-            Dense(weight, readout.bias, dtype=dtype),
-            PIECES.slack * fit.curve.tolerance,
-        )
-        breaks = self._cells.edges(meaning).tolist()
-        return Piece(start, port, tuple(neurons[1:]), readout, meaning, slack, breaks)
+        # Its constant goes into the biases of the ports that read it.
+        made = meaning - Form.number(readout.bias[0])
+        slack, breaks = PIECES.slack * fit.curve.tolerance, self._cells.edges(meaning).tolist()
+        return Piece(start, port, tuple(neurons[1:]), weight.astype(dtype), made, slack, breaks)
 
     def _connect(self, index: int, meanings: dict[int, Form]) -> dict[int, Port]:
         """Write the weights of a layer's ports, and add the ports that they need before it."""
@@ -153,15 +151,14 @@ class _Assembly:
         singly = self._carried_singly(early.values(), before) if index > 1 else None
         ports = {}
         for neuron, meaning in meanings.items():
-            parts, constant, pieces = [], 0.0, []
+            parts, pieces = [], []
             for source, factor in ready[neuron].items():
                 piece = self._pieces[self._indices[source]]
-                weights = (float(factor) * piece.readout.weight[0].astype(float)).tolist()
+                weights = (float(factor) * piece.readout.astype(float)).tolist()
                 layer.entries += zip(
                     [neuron] * len(weights), piece.neurons[-1], weights, strict=True
                 )
-                constant += float(factor) * float(piece.readout.bias[0])
-                parts.append(source * factor)
+                parts.append(piece.meaning * factor)
                 pieces.append((self._indices[source], float(factor)))
             for form in self._carried(early[neuron], singly, before):
                 held = plan.variable(form.monic()) if index > 1 else form.monic()
@@ -171,7 +168,7 @@ class _Assembly:
                 )
                 parts.append(held * factor)
             low, high = plan.atoms.span(meaning - Form.sum(parts))
-            layer.biases[neuron] = constant + (low / 2 + high / 2)
+            layer.biases[neuron] = low / 2 + high / 2
             ports[neuron] = Port(meaning, pieces)
         return ports
 

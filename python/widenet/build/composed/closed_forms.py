@@ -78,7 +78,17 @@ class _Writer:
     def _neuron(self, name: str, argument: Network, factor: float = 1, shift: float = 0) -> Network:
         if name not in self._activations:
             raise _NoClosedForm
-        return compose(Network([Dense([[1]], 0, name), Dense([[factor]], shift)]), argument)
+        weight, bias = 1.0, 0.0
+        # Rounding grows with sizes, so a logarithm's values are centred, and an exponent's too.
+        z = argument(self._curve.points[:, None])
+        if name == "log":
+            weight = 1 / (np.sqrt(z.min()) * np.sqrt(z.max()))
+            shift -= factor * np.log(weight)
+        elif name == "exp":
+            bias = -(z.min() + z.max()) / 2
+            bias = 0 if np.ptp(z) > PIECES.widest_exponent else bias
+            factor *= np.exp(-bias)
+        return compose(Network([Dense([[weight]], bias, name), Dense([[factor]], shift)]), argument)
 
     def _write(self, index: int) -> Network:
         operation, operands, value = self._curve.steps[index]

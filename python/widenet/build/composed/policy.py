@@ -125,6 +125,8 @@ class PiecePolicy:
     few_neurons: int = 6
     most_closed_neurons: int = 300
     closed_rounding: float = 1e-11
+    # An exponent with a wider range is not centred, since float32 would overflow.
+    widest_exponent: float = 60
     # A layer costs as much as this many neurons, for the values that are carried past it.
     layer_cost: int = 4
     # Fits within this many tolerances are compared by size alone.
@@ -168,7 +170,7 @@ class ShrinkingPolicy:
     steps: int = 40
     goal: float = 0.7
     # It is given up if this gain in every step that is left would not get there.
-    best_gain: float = 1.4
+    best_gain: float = 1.25
     # The first damping, its factor after each trial, and the trials of one step.
     damping: float = 1
     factor: float = 4

@@ -47,7 +47,7 @@ class Piece(NamedTuple):
     Attributes:
         layer, port: where its argument is. The inputs are the ports of layer 0.
         neurons: its own, in each of the layers after that.
-        readout: makes `meaning` from the last of those.
+        readout: (n,) weights that make `meaning` from the last of those.
         slack: an error that is too small to be worth work.
         breaks: they cut the range of its argument into segments, which are proved apart.
     """
@@ -55,7 +55,7 @@ class Piece(NamedTuple):
     layer: int
     port: int
     neurons: tuple[range, ...]
-    readout: Dense
+    readout: Array
     meaning: Form
     slack: float
     breaks: Sequence[float] = ()
@@ -163,8 +163,7 @@ class _Checker:
         _require(all(x.activation != "softmax" for x in layers), "softmax")
         covered = [set(ports) for ports in layout.ports]
         for piece in layout.pieces:
-            kind = piece.readout.activation, piece.readout.dtype
-            _require(kind == ("identity", self._network.dtype), "another kind of readout")
+            _require(piece.readout.dtype == self._network.dtype, "a readout of another dtype")
             for layer, neurons in enumerate(piece.neurons, piece.layer):
                 covered[layer].update(neurons)
         _require(covered == [set(range(x.shape[0])) for x in layers], "other neurons")
@@ -194,9 +193,9 @@ class _Checker:
             _require(piece.layer + len(piece.neurons) == layer, "a piece is in another layer")
             proved = self._bound(index)
             weights = np.array([row.pop(i, 0) for i in piece.neurons[-1]])
-            wanted = factor * piece.readout.weight[0].astype(float)
+            wanted = factor * piece.readout.astype(float)
             mismatch = np.abs(weights - wanted) + math.ulp(1) * np.abs(wanted) + math.ulp(0)
-            parts.append((piece.meaning - Form.number(float(piece.readout.bias[0]))) * factor)
+            parts.append(piece.meaning * factor)
             inherited += abs(factor) * proved.errors + proved.total(mismatch)
             magnitude += proved.total(np.abs(weights))
         for column, weight in row.items():
@@ -235,7 +234,7 @@ class _Checker:
         edges = edges if len(edges) > 1 else edges.repeat(2)
         meets, shifts = overlaps(self._spans[argument.meaning], edges), _shifts(argument)
         steps = tuple(self._atoms.program([piece.meaning], argument.meaning)[0])
-        network = Network([*hidden, piece.readout])
+        network = Network([*hidden, Dense(piece.readout[None], 0)])
         layers = [(x.weight.tobytes(), x.bias.tobytes(), x.activation) for x in network.layers]
         errors, sizes = np.zeros(meets.shape), np.zeros((len(edges) - 1, hidden[-1].shape[0]))
         for i in np.flatnonzero(meets.any(axis=0)):

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 
+from ...core.deadline import check_deadline
 from .forms import ONE, ZERO, Atom, Atoms, Form
 from .obstacle import Obstacle
 from .ranges import Ranges, is_bounded, operation_span
@@ -18,6 +19,9 @@ from .ranges import Ranges, is_bounded, operation_span
 _RUNS = {"add": "add", "subtract": "add", "multiply": "multiply", "divide": "multiply"}
 _RUNS |= {"maximum": "maximum", "minimum": "minimum"}
 _UNIT = Form.number(1)
+# A recurrence lengthens fractions at each step. These bits are allowed in a function of one earlier
+# form, whose fractions every box of its proof evaluates, and in any other.
+_MOST_BITS = 250, 1500
 
 
 class Decomposition:
@@ -43,6 +47,7 @@ class Decomposition:
         # For each step, its form, or the operands so far of the run that it is in.
         values: list[list[Form]] = []
         for index, (operation, operands, value) in enumerate(steps):
+            check_deadline()
             parts = [values[i] for i in operands]
             if operation in ("subtract", "divide"):
                 inverse = self._reciprocal if operation == "divide" else lambda form: form * -1
@@ -50,7 +55,7 @@ class Decomposition:
             forms = [form for part in parts for form in part]
             run = _RUNS.get(operation)
             if not (run and users[index] == [run] and index not in results):
-                forms = [self._form(run or operation, forms, value)]
+                forms = [self._shortened(self._form(run or operation, forms, value))]
                 self._learn(forms[0], *ranges.spans[index])
             values.append(forms)
         self.results = [values[i][0] for i in results]
@@ -79,6 +84,19 @@ class Decomposition:
         if operation in ("square", "power") and self._is_exponential(a) and a.leading > 0:
             return self.atoms.apply("exp", self._log_size(a) * (value or 2))
         return self.atoms.apply(operation, a, value=value)
+
+    def _shortened(self, form: Form) -> Form:
+        """Return an equal form with short fractions. What is long goes inside an atom."""
+        bits = max(
+            (x.bit_length() for q in form.terms.values() for x in q.as_integer_ratio()), default=0
+        )
+        if bits > _MOST_BITS[0] and len(form.terms) > 2:
+            if self.atoms.root(form) != self.atoms.varying(form).monic():
+                return self.atoms.apply("add", form, ZERO)
+            if bits > _MOST_BITS[1]:
+                rounded = Form({k: Fraction(float(q)) for k, q in form.terms.items()})
+                return rounded + self.atoms.apply("add", form - rounded, ZERO)
+        return form
 
     def _learn(self, form: Form, low: float, high: float) -> None:
         if not is_bounded((low, high)):

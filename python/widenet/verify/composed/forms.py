@@ -13,6 +13,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 from ...core.arguments import Bounds
+from ...core.deadline import check_deadline
 from ...tracing.graph import Graph, Node, Step
 from .obstacle import Obstacle
 from .ranges import Span, meet, operation_span
@@ -170,6 +171,7 @@ class Atoms:
         graph, pivot = Graph(1), self.varying(variable or ZERO).last
 
         def of_form(form: Form) -> Node:
+            check_deadline()
             parts = []
             if variable and (share := form.terms.get(pivot, 0) / variable.terms[pivot]):
                 parts, form = [_times(graph.node("input"), share)], form - variable * share
