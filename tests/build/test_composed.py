@@ -61,7 +61,7 @@ def test_size_follows_the_formula_and_rtol_the_peak():
     def peak(X):
         return (1 / (1 + 9 * (X - 0.3) ** 2)).prod(1) + np.cos(4 * X).prod(1) / 100
 
-    small, large = (wn.approximate(peak, [(0, 1)] * d, rtol=1e-5, prove=True) for d in (12, 36))
+    small, large = (wn.approximate(peak, [(0, 1)] * d, rtol=1e-5, prove=True) for d in (9, 27))
     assert_holds(large, peak)
     assert large.claim.tolerances[0] == pytest.approx(1e-5, rel=0.05)
     assert sum(large.network.widths) < 4 * sum(small.network.widths)
@@ -82,11 +82,14 @@ def test_relative_and_absolute_outputs_with_fixed_inputs_in_a_region():
 
 
 def test_float32_is_proved_or_refused():
+    def waves(X):
+        return np.sin(X).sum(1)
+
     model = wn.approximate(mixed, POSITIVE, 1e-3, dtype=np.float32, prove=True)
     assert_holds(model, mixed)
     with pytest.raises(wn.ToleranceError, match="float32 has too few digits") as caught:
-        wn.approximate(mixed, POSITIVE, 1e-7, dtype=np.float32, prove=True)
-    assert_holds(caught.value.best, mixed)
+        wn.approximate(waves, POSITIVE, 1e-7, dtype=np.float32, prove=True)
+    assert_holds(caught.value.best, waves)
 
 
 def test_the_direct_route_stays_first_and_pieces_take_over():

@@ -97,7 +97,10 @@ def _candidates(curve: Curve, style: Style) -> Iterator[tuple[Network, bool]]:
     """Yield networks for a curve, and whether each is a closed form."""
     if (network := closed_form(curve, style)) is not None:
         yield network, True
-    if style.is_piecewise_linear:
+    has_kink = np.diff(curve.panels).min() < KINKED.kink_width * np.ptp(curve.span)
+    if style.is_piecewise_linear or (
+        style.may_mix and has_kink and curve.chords() < KINKED.few_chords
+    ):
         yield from ((network, False) for network in kinked_fits(curve))
-    else:
+    if not style.is_piecewise_linear:
         yield shrunk(fit_smooth(curve, style), curve, style), False

@@ -12,7 +12,7 @@ from ..algebra import compose, linear, stack
 from ..gates import absolute, maxima
 from .curves import Curve
 from .policy import PIECES, Style
-from .tightening import all_values
+from .tightening import values_of
 
 # These operations are an activation with a shift before it, and one after.
 _SHIFTED = {"cos": ("sin", math.pi / 2, 0), "log1p": ("log", 1, 0), "expm1": ("exp", 0, -1)}
@@ -47,7 +47,7 @@ def closed_form(curve: Curve, style: Style) -> Network | None:
 class _Writer:
     def __init__(self, curve: Curve, activations: set[str]) -> None:
         self._curve, self._activations = curve, activations
-        self._values = all_values(curve.steps, curve.points[:, None])
+        self._values = values_of(curve.steps, range(len(curve.steps)), curve.points[:, None])
         self._networks: dict[int, Network] = {}
 
     def network(self, index: int) -> Network:
@@ -129,6 +129,8 @@ class _Writer:
 
     def _power(self, index: int, exponent: float, factor: float) -> Network:
         x, curve = self._values[index], self._curve
+        if abs(exponent) < math.ulp(1):  # A cube root has such a factor.
+            return linear([[0]], factor)
         sign = -1 if x.max() < 0 else 1
         base = self._sum({index: sign})
         # A root's argument may reach zero, and is then kept just above it.

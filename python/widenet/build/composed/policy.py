@@ -42,7 +42,8 @@ class RoutePolicy:
     sample_share: float = 1 / 4
     # The climbs to the extremes of some outputs, which `rtol` is a share of.
     climbed_outputs: int = 16
-    rounds: int = 60
+    rounds: tuple[int, int] = 4, 60
+    climbing_work: float = 4e8  # In steps times points.
     step: float = 0.25
     # The pieces' share of the tolerance. The rest is for rounding, and for loose bounds.
     share: float = 0.6
@@ -185,6 +186,9 @@ class KinkedPolicy:
     # curve, or their product with the neurons, over all curves.
     most_chords: int = 60_000
     most_work: float = 3e7
+    # With no activation named, ReLUs are tried on a curve with a panel this narrow, and few chords.
+    kink_width: float = 1e-4
+    few_chords: int = 3000
     # The sawtooth layers that are tried for parabolic arcs, if a broken line needs more knots.
     few_knots: int = 24
     teeth: tuple[int, ...] = 3, 5, 8, 25

@@ -11,7 +11,6 @@ import numpy as np
 from ...assess.assess import Assessment, Verdict, assess
 from ...assess.diagnosis import conclude, too_few_digits
 from ...assess.estimates import Estimate
-from ...core.arguments import Array
 from ...core.deadline import OutOfTime
 from ...problem.approximation import Approximation, ToleranceError
 from ...tracing.formula import Formula
@@ -20,14 +19,15 @@ from ...verify.composed.decomposition import Decomposition
 from ...verify.composed.forms import Atoms, Form
 from ...verify.composed.obstacle import Obstacle
 from ...verify.composed.ranges import Ranges
-from ...verify.falsification import climb, scatter
+from ...verify.falsification import scatter
 from ..request import Request
 from .assembly import assemble
 from .budget import fit_pieces
 from .plan import Plan
 from .policy import ROUTE, Style
+from .sampling import take_samples
 from .sensitivity import Sensitivity
-from .tightening import all_values, enclose_steps
+from .tightening import enclose_steps
 
 
 def with_either_proof(
@@ -142,21 +142,24 @@ class _Composer:
         if len(ranges.steps) > ROUTE.most_steps:
             raise Obstacle(f"the formula has over {ROUTE.most_steps:,} steps")
         enclose_steps(ranges, self._rng)
-        plans: dict[tuple[bool, ...], Plan] = {}
-        for ratio in ROUTE.ratios:
-            answers: list[bool] = []
+        plans: list[Plan] = []
+        asked: list[tuple[float, list[float]]] = []
+        for limit in ROUTE.ratios:
+            # A limit that gives the same answers as an earlier one gives the same plan.
+            if any(all((x < old) == (x < limit) for x in ratios) for old, ratios in asked):
+                continue
+            asked.append((limit, []))
             try:
-                choose = functools.partial(self._wants_logarithm, ratio, answers)
-                plan = Plan(Decomposition(ranges, choose), self._style)
-                plans.setdefault(tuple(answers), plan)
+                choose = functools.partial(self._wants_logarithm, *asked[-1])
+                plans.append(Plan(Decomposition(ranges, choose), self._style))
             except Obstacle as obstacle:
                 obstacles.append(str(obstacle))
         if plans:
-            self._sample(ranges)
+            take_samples(self._request.samples, ranges, self._rng)
         allowed = self._request.aims()
         least = self._request.tolerance.least_sizes(len(allowed))
         least = allowed * np.nan if least is None else least
-        options = [Sensitivity(plan, allowed, least) for plan in plans.values()]
+        options = [Sensitivity(plan, allowed, least) for plan in plans]
         options.sort(key=lambda cells: cells.worst * len(cells.plan.pieces) ** ROUTE.size_power)
         for cells in options:
             try:
@@ -172,38 +175,12 @@ class _Composer:
             except Obstacle as obstacle:
                 obstacles.append(str(obstacle))
 
-    def _wants_logarithm(self, ratio: float, answers: list[bool], atoms: Atoms, form: Form) -> bool:
+    def _wants_logarithm(self, limit: float, ratios: list[float], atoms: Atoms, form: Form) -> bool:
         small, large = sorted(map(abs, atoms.span(form)))
         # A logarithm's own neuron takes an input of any size, with no error to magnify.
         is_input = len(form.terms) == 1 and atoms.table[form.last].operation == "input"
-        answers.append(large < ratio * small or (is_input and self._style.may_mix and ratio > 1))
-        return answers[-1]
-
-    def _sample(self, ranges: Ranges) -> None:
-        """Call f at some points, and for `rtol` at the extremes, which the formula finds freely."""
-        samples, target = self._request.samples, self._request.samples.target
-
-        def values_at(unit: Array) -> Array:
-            values = all_values(ranges.steps, target.nearest(target.from_unit(unit)))
-            return np.column_stack([values[i] for i in ranges.results[: ROUTE.climbed_outputs]])
-
-        def heights_at(trials: Array, who: Array) -> Array:
-            values = values_at(trials.reshape(-1, target.dimension)).reshape(*trials.shape[:2], -1)
-            heights: Array = np.dstack([values, -values] * 2)[np.arange(len(who)), :, who]
-            return np.nan_to_num(heights, nan=-np.inf)
-
-        unit = scatter(ROUTE.samples, target.dimension, self._rng)
-        unit[-1] = 0.5
-        if self._request.tolerance.share_of_range != math.inf:
-            heights = np.nan_to_num(np.hstack([values := values_at(unit), -values]), nan=-np.inf)
-            # Each extreme has a climber from the best point, and one from the middle.
-            kinds = np.arange(heights.shape[1])
-            rows, step = np.append(heights.argmax(axis=0), 0 * kinds - 1), np.array(ROUTE.step)
-            first = heights[rows, np.tile(kinds, 2)]
-            peaks, _ = climb(heights_at, unit[rows], first, step, self._rng, ROUTE.rounds)
-            samples.add(target.from_unit(peaks))
-        count = int(min(len(unit), ROUTE.sample_share * samples.calls_left))
-        samples.probe(unit[len(unit) - count :], self._rng)
+        ratios.append(1 if is_input and self._style.may_mix else large / small)
+        return ratios[-1] < limit
 
     def _refine(self, cells: Sensitivity, found: list[Assessment]) -> bool:
         """Build with smaller shares for as long as the bound falls. Return whether it passes."""

@@ -19,7 +19,7 @@ from ...verify.composed.forms import Form
 from ...verify.falsification import scatter
 from .plan import Plan
 from .policy import CELLS
-from .tightening import all_values
+from .tightening import values_of
 
 
 class Slopes(NamedTuple):
@@ -105,9 +105,8 @@ class Sensitivity:
             return
         local = LocalSpans(atoms, self._forms, box)
         points = from_unit(scatter(CELLS.points, len(box), rng), *corners(box))
-        values = all_values(local.steps, points)
         whole = np.stack([*self.spans.values()], axis=1)
-        at_points = np.column_stack([values[i] for i in local.places]).clip(*whole[0].T)
+        at_points = np.transpose(values_of(local.steps, local.places, points)).clip(*whole[0].T)
         least = self.magnification(np.stack([at_points] * 2, axis=-1)).max()
         goal = least * (CELLS.enough_after_miss if has_missed else CELLS.enough)
         if self.worst <= goal * (1 if has_missed else CELLS.worthwhile):

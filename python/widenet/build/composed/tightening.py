@@ -1,6 +1,7 @@
 """Choosing the ranges that are worth branch and bound: those where intervals lose a correlation."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -17,13 +18,13 @@ from .policy import RANGES
 _PARTIAL = "log", "log1p", "power", "divide"
 
 
-def all_values(steps: list[Step], points: Array) -> list[Array]:
-    """Return each step's (n,) values at (n, d) points."""
+def values_of(steps: list[Step], places: Iterable[int], points: Array) -> list[Array]:
+    """Return some steps' (n,) values at (n, d) points."""
     values: list[Array] = []
     with np.errstate(all="ignore"):
         for step in steps:
             values.append(value_of(step, values, points))
-    return [x if x.ndim else np.broadcast_to(x, len(points)) for x in map(np.asarray, values)]
+    return [np.broadcast_to(values[i], len(points)) for i in places]
 
 
 def enclose_steps(ranges: Ranges, rng: np.random.Generator) -> None:

@@ -99,7 +99,7 @@ class Decomposition:
         return form
 
     def _learn(self, form: Form, low: float, high: float) -> None:
-        if not is_bounded((low, high)):
+        if not is_bounded((low, high)) or form.last < len(self.box):  # Affine ones are exact.
             return
         self.atoms.learn(form, (low, high))
         if self._is_exponential(form):
@@ -169,7 +169,9 @@ class Decomposition:
 
     def _product(self, factors: list[Form]) -> Form:
         scale = Fraction(math.prod(form.leading for form in factors if form.last == ONE))
-        groups = self._groups([form for form in factors if form.last != ONE])
+        if len(others := [form for form in factors if form.last != ONE]) == 1:
+            return others[0] * scale
+        groups = self._groups(others)
         constants = groups.pop(ZERO, [])
         parts = [_tree(self._pair, group) for group in groups.values()]
         logs = [part for part in parts if self._suits_logarithm(part)]
