@@ -30,6 +30,7 @@ class ReshapingPolicy:
     # A candidate's argument has a spread over the rows between these, even in its logarithm, or is
     # within a factor of its parent's. Its offset, at a row with a large residual, has this size.
     spreads: tuple[float, float] = 0.2, 2.5
+    gentle_spreads: tuple[float, float] = 0.1, 0.5
     parent_factor: float = 2
     offset: float = 0.4
     # A bump falls off over a distance between these, and by a further factor along each axis.
@@ -44,14 +45,18 @@ POLICY = ReshapingPolicy()
 
 
 @serial_blas()
-def widen(fit: LeastSquares, weights: float, most: int, rng: np.random.Generator) -> None:
-    """Add up to `most` neurons with about this many free weights, wherever they gain most."""
+def widen(fit: LeastSquares, weights: float, most: int, gently: bool, rng: np.random.Generator) -> None:
+    """Add up to `most` neurons with about this many free weights, wherever they gain most.
+
+    A sharp neuron gains most at first, but only mends its own neighbourhood. A fit that is still
+    finding its way ends better if it is widened `gently`, with nearly linear ones.
+    """
     layers, readout = fit.weights.layers, fit.weights.readout
     followers = [len(layer.weights) for layer in layers[1:]] + [readout.shape[1]]
     offers = []
     for index, (layer, after) in enumerate(zip(layers, followers, strict=True)):
         offer = _candidates(
-            fit, index, int(np.clip(POLICY.leaving / after, *POLICY.candidates)), rng
+            fit, index, int(np.clip(POLICY.leaving / after, *POLICY.candidates)), gently, rng
         )
         is_open = layer.free.any() or after >= POLICY.before_unfixing * len(layer.weights)
         offers.append(offer if is_open else _some(offer, slice(0)))
@@ -132,7 +137,7 @@ def _best_groups(
     return chosen
 
 
-def _candidates(fit: LeastSquares, index: int, count: int, rng: np.random.Generator) -> HiddenLayer:
+def _candidates(fit: LeastSquares, index: int, count: int, gently: bool, rng: np.random.Generator) -> HiddenLayer:
     """Return neurons for one layer that bend where the residual is large.
 
     They are variants of its own neurons, blends of two, random ones, and in later layers bumps.
@@ -156,7 +161,7 @@ def _candidates(fit: LeastSquares, index: int, count: int, rng: np.random.Genera
     parents, others = rng.integers(len(own), size=(2, count))
     blends = standardised(own[parents]) + rng.normal(size=(count, 1)) * standardised(own[others])
     fresh = rng.normal(size=(count, own.shape[1])) / (entering.std(axis=0) + 0.01)
-    spreads = log_uniform(*POLICY.spreads) * traits.bend * rng.choice([-1, 1], (count, 1))
+    spreads = log_uniform(*(POLICY.gentle_spreads if gently else POLICY.spreads)) * traits.bend * rng.choice([-1, 1], (count, 1))
     kinds = [
         own[parents] * log_uniform(1 / POLICY.parent_factor, POLICY.parent_factor),
         standardised(blends) * spreads,
@@ -169,6 +174,7 @@ def _candidates(fit: LeastSquares, index: int, count: int, rng: np.random.Genera
     own_free = (own != 0) | own_free
     # Sparse neurons are cheap, so where a layer has them, half of the candidates are their variants.
     kind = rng.integers(len(kinds), size=count) * (own_free.all() | (np.arange(count) % 2))
+    kind = 1 + np.arange(count) % 2 if gently else kind
     weights = np.array(kinds)[kind, np.arange(count)]
     offsets = 0 if traits.homogeneous else POLICY.offset * traits.bend * rng.normal(size=count)
     weights[:, -1] += offsets - (weights * entering[:count]).sum(axis=1)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...core.activations import TRAITS
 from ...core.arguments import Array
 from ...solvers.reshaping import narrow, widen
 from ...solvers.weights import FitWeights, HiddenLayer
@@ -16,7 +17,8 @@ Start = Callable[[Array, Array], tuple[HiddenLayer, ...]]
 
 
 class DeepContender(Contender):
-    def begin(self, start: Start) -> None:
+    def begin(self, start: Start, is_dense: bool) -> None:
+        self._is_dense = is_dense and not TRAITS[self._request.activation].piecewise_linear
         self._add_spread_rows(
             max(DEEP.first_rows, DEEP.first_rows_per_input * self.chart.dimension)
         )
@@ -32,7 +34,8 @@ class DeepContender(Contender):
 
     def refine(self, share: float = 1) -> None:
         enough = DEEP.well_inside * self._selection.goal
-        self._has_settled = self._take_steps(int(share * DEEP.steps), DEEP.slow_gain, enough)
+        slow_gain = DEEP.slow_gain_if_dense if self._is_dense else DEEP.slow_gain
+        self._has_settled = self._take_steps(int(share * DEEP.steps), slow_gain, enough)
 
     def _add_spread_rows(self, count: int) -> None:
         if count < 1:
@@ -50,7 +53,8 @@ class DeepContender(Contender):
         self._retire_rows()
         fit, level = self.fit, self.progress.level
         work_then, level_then = self._mark
-        is_due = self._has_settled or fit.work > DEEP.patience * work_then
+        patience = DEEP.patience_if_dense if self._is_dense else DEEP.patience
+        is_due = self._has_settled or fit.work > patience * work_then
         is_fitted = self.fitted_error() <= STEPS.fitted_enough * self._selection.goal
         if is_due or level < DEEP.gain * level_then:
             self._mark = fit.work, level
@@ -62,7 +66,7 @@ class DeepContender(Contender):
         self._load_rows()
         fit.prune(int(DEEP.dropped * fit.weights.width), DEEP.dropping_loss * fit.loss)
         if room > 0 and (most := self.most_neurons - fit.weights.neurons) > 0:
-            widen(fit, room, most, self._rng)
+            widen(fit, room, most, self._is_dense and not self._has_settled, self._rng)
 
     def _penalties(self, misfit: float, size: float) -> tuple[float, float]:
         ridge, decay = super()._penalties(misfit, size)

@@ -46,11 +46,11 @@ def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
     plain = first.chart, first.links
     inputs = first.frame.dimension
 
-    def deep(chart: Chart, links: Links, start: Start) -> Contender:
+    def deep(chart: Chart, links: Links, start: Start, is_dense: bool) -> Contender:
         basis = first.frame.basis if chart is first.chart else None
         frame = Frame.around(chart)
         contender = DeepContender(ground, chart, links, Frame(frame.origin, frame.scale, basis))
-        contender.begin(start)
+        contender.begin(start, is_dense)
         return contender
 
     def dense(depth: int) -> Start:
@@ -83,19 +83,19 @@ def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
         if request.may_add_layers:  # A function of a quadratic, and a sum of Gaussians.
             forms += [("square", activation), ("square", "exp")]
         for form in forms:
-            contender = deep(*plain, functools.partial(sum_start, form))
+            contender = deep(*plain, functools.partial(sum_start, form), is_dense=False)
             if contender.fit.weights.neurons <= most:
                 yield contender
     depths = ENTRANTS.depths_with_few_inputs if inputs <= ENTRANTS.few_inputs else ENTRANTS.depths
     for depth, coordinates in zip(depths, (best, in_logs), strict=True):
         if (depth := request.depth or depth) <= most:
-            yield deep(*coordinates, dense(depth))
+            yield deep(*coordinates, dense(depth), is_dense=True)
 
 
 def _widths(activation: str, inputs: int, depth: int, most: int) -> list[int]:
     extra = ENTRANTS.extra_if_kinked * TRAITS[activation].piecewise_linear
     first = min(inputs + ENTRANTS.extra_first, ENTRANTS.most_first) + extra
-    later = min(first, ENTRANTS.later + extra)
+    later = min(first + 1, ENTRANTS.later + extra)
     widths = np.array([first] + [later] * (depth - 1))
     share = min((most - depth) / (widths.sum() - depth), 1)
     return [1 + int(share * (width - 1)) for width in widths]

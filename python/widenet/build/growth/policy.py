@@ -187,14 +187,16 @@ class DeepPolicy:
     steps: int = 10
     slow_gain: float = 0.005
     tested: float = 1 / 6
+    slow_gain_if_dense: float = 0.002
     patience: float = 1.4
+    patience_if_dense: float = 2.5
     gain: float = 0.6
     growth: float = 0.15
     leaning: tuple[float, float] = 0.8, 0.7
     most_promoted: float = 0.5
-    ridge: float = 0.01
+    ridge: float = 0.3
     ridge_of_exp: float = 10
-    decay: float = 0.01
+    decay: float = 0.05
     well_inside: float = 0.2
     dropped: float = 0.4
     least_growth: int = 25
@@ -209,11 +211,11 @@ class EntrantPolicy:
     most_summed_inputs: int = 50
     most_sums: int = 8
     few_inputs: int = 3
-    depths_with_few_inputs: tuple[int, int] = 2, 3
-    depths: tuple[int, int] = 3, 5
+    depths_with_few_inputs: tuple[int, int] = 3, 5
+    depths: tuple[int, int] = 4, 5
     extra_first: int = 3
     most_first: int = 24
-    later: int = 6
+    later: int = 8
     extra_if_kinked: int = 4
     log_ratio: float = 1.05
 
