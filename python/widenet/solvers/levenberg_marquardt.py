@@ -23,7 +23,7 @@ class StepPolicy:
     least_factor: float = 0.2
     least_factor_if_corrected: float = 0.5
     # A step is left alone once it keeps this share of what the linear model promised.
-    kept_enough: float = 0.7
+    kept_enough: float = 0.8
     # Each correction must leave at most this share of the shortfall.
     contraction: float = 0.7
     # The Gram matrix has lost its small eigenvalues once the damping is below this share of its

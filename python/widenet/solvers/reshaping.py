@@ -45,7 +45,9 @@ POLICY = ReshapingPolicy()
 
 
 @serial_blas()
-def widen(fit: LeastSquares, weights: float, most: int, gently: bool, rng: np.random.Generator) -> None:
+def widen(
+    fit: LeastSquares, weights: float, most: int, gently: bool, rng: np.random.Generator
+) -> None:
     """Add up to `most` neurons with about this many free weights, wherever they gain most.
 
     A sharp neuron gains most at first, but only mends its own neighbourhood. A fit that is still
@@ -137,7 +139,9 @@ def _best_groups(
     return chosen
 
 
-def _candidates(fit: LeastSquares, index: int, count: int, gently: bool, rng: np.random.Generator) -> HiddenLayer:
+def _candidates(
+    fit: LeastSquares, index: int, count: int, gently: bool, rng: np.random.Generator
+) -> HiddenLayer:
     """Return neurons for one layer that bend where the residual is large.
 
     They are variants of its own neurons, blends of two, random ones, and in later layers bumps.
@@ -161,7 +165,11 @@ def _candidates(fit: LeastSquares, index: int, count: int, gently: bool, rng: np
     parents, others = rng.integers(len(own), size=(2, count))
     blends = standardised(own[parents]) + rng.normal(size=(count, 1)) * standardised(own[others])
     fresh = rng.normal(size=(count, own.shape[1])) / (entering.std(axis=0) + 0.01)
-    spreads = log_uniform(*(POLICY.gentle_spreads if gently else POLICY.spreads)) * traits.bend * rng.choice([-1, 1], (count, 1))
+    spreads = (
+        log_uniform(*(POLICY.gentle_spreads if gently else POLICY.spreads))
+        * traits.bend
+        * rng.choice([-1, 1], (count, 1))
+    )
     kinds = [
         own[parents] * log_uniform(1 / POLICY.parent_factor, POLICY.parent_factor),
         standardised(blends) * spreads,

@@ -18,7 +18,7 @@ from ..coordinates import readout_targets, still_covering
 from ..request import Request
 from ..selection import ModelSelection
 from .gradients import GradientRows, ValueRows
-from .policy import DEEP, ROWS, STEPS
+from .policy import ROWS, STEPS
 from .stalls import StallWatch
 from .supply import SampleSupply
 
@@ -39,10 +39,15 @@ class Contender(abc.ABC):
         progress: what its tests have shown so far.
     """
 
-    def __init__(self, ground: Ground, chart: Chart, links: Links, frame: Frame) -> None:
+    _rows_per_weight, _corrections = ROWS.per_weight, STEPS.corrections
+
+    def __init__(
+        self, ground: Ground, chart: Chart, links: Links, frame: Frame, activation: str = ""
+    ) -> None:
         self._request, self._selection, self._supply, self._report = ground
         request = ground.request
         self._samples, self._rng = request.samples, request.rng
+        self._activation = activation or request.activation
         self._gradients = (
             GradientRows(self._samples, request.derivatives) if request.derivatives else None
         )
@@ -51,11 +56,11 @@ class Contender(abc.ABC):
         self._spread_rows, self._is_confined = 0, False
         self._latest: tuple[FitWeights, Network] | None = None
         self.chart, self.links, self.frame, self.progress = chart, links, frame, StallWatch()
-        self.fit = LeastSquares(self._empty(), self._rng, STEPS.corrections)
+        self.fit = LeastSquares(self._empty(), self._rng, self._corrections)
 
     def _empty(self) -> FitWeights:
         inputs = self.frame.dimension
-        return FitWeights.empty(self._request.activation, inputs, len(self.links.kinds))
+        return FitWeights.empty(self._activation, inputs, len(self.links.kinds))
 
     @abc.abstractmethod
     def refine(self, share: float = 1) -> None:
@@ -140,7 +145,7 @@ class Contender(abc.ABC):
     def _make_room(self, weights: float) -> float:
         """Add the rows for this many free weights, and return how many the rows can determine."""
         worth, most_worth = self._gradients.worth() if self._gradients else (1, 1)
-        wanted = ROWS.per_weight * weights / worth
+        wanted = self._rows_per_weight * weights / worth
         self._add_spread_rows(math.ceil(wanted - self._spread_rows))
         if self._spread_rows >= wanted:
             return math.inf
@@ -195,7 +200,7 @@ class Contender(abc.ABC):
         misfit = math.sqrt(np.mean(np.square(self.fit.all_residuals))) if weights.width else size
         ridge, decay = self._penalties(misfit, size)
         # Exponentials can only work by cancelling.
-        ridge *= self._request.activation != "exp"
+        ridge *= self._activation != "exp"
         points = frame.coordinates(self.chart.coordinates(samples.points[self._rows]))
         derivatives = None
         if self._gradients:
@@ -206,12 +211,15 @@ class Contender(abc.ABC):
         penalties = max(ridge, rounding), decay
         self.fit.set_rows(points, targets, self._importance, *penalties, strictness, derivatives)
 
+    def _leaning(self, error: float) -> tuple[float, float]:
+        return ROWS.leaning
+
     def _promote_worst(self) -> None:
         """Lean the fit towards its largest errors, among its own rows and the other samples."""
         errors = self.errors()
         fitted = errors[self._rows]
         typical = np.sqrt(np.mean(np.square(fitted))) + 1e-300
-        fading, least_factor = DEEP.leaning if self.fit.weights.inner else ROWS.leaning
+        fading, least_factor = self._leaning(float(errors.max()))
         leaning = self._importance**fading * np.maximum(fitted / typical, least_factor)
         self._importance = np.minimum(leaning / leaning.mean(), ROWS.most_importance)
         errors[self._rows] = 0

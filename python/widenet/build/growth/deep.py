@@ -1,7 +1,8 @@
-"""Growing several hidden layers. They gain far more from steps than one does, so they grow seldom."""
+"""Growing several hidden layers. They gain far more from steps than one, so they grow seldom."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,13 +11,59 @@ from ...core.arguments import Array
 from ...solvers.reshaping import narrow, widen
 from ...solvers.weights import FitWeights, HiddenLayer
 from .contender import Contender
-from .policy import DEEP, ROWS, STEPS
+from .policy import ROWS, STEPS
+
+
+@dataclass(frozen=True)
+class DeepPolicy:
+    """A dense fit is one from random layers, which is short of steps long before it is of neurons.
+
+    `bench/run depth` set these.
+    """
+
+    # The rows that a start is shaped on: at least this many, and this many for each input.
+    first_rows: int = 600
+    first_rows_per_input: int = 60
+    # Fewer rows buy more steps. Promoted rows are kept to a share of the others.
+    rows_per_weight: float = 3
+    most_promoted: float = 0.5
+    # Steps in a round, and the corrections of each, which are cheap beside its matrix.
+    steps: int = 10
+    corrections: int = 8
+    # The fit has settled if its steps each remove less than this share of the loss.
+    slow_gain: float = 0.005
+    slow_gain_if_dense: float = 0.002
+    # Steps stop this far inside the goal. A search finds more above the rows than with one layer.
+    well_inside: float = 0.2
+    # Rows whose weights keep changing slow a fit severalfold. So Lawson's iteration is mild, until
+    # the error is `near` the goal.
+    leaning: tuple[float, float] = 0.5, 1
+    near: float = 2
+    # The penalties, as multiples of one layer's. Exponentials otherwise gather in pairs that cancel.
+    ridge: float = 0.01
+    ridge_of_exp: float = 10
+    decay: float = 0.005
+    # It grows if it has settled, or if `patience` times the work has not cut its error to `gain`.
+    patience: float = 1.4
+    patience_if_dense: float = 2.5
+    gain: float = 0.6
+    # It then gains this share of its weights, and at least a number.
+    growth: float = 0.15
+    least_growth: int = 25
+    # Before that it drops up to a share of its last layer, for a share of its loss.
+    dropped: float = 0.4
+    dropping_loss: float = 0.1
+
+
+DEEP = DeepPolicy()
 
 # It makes the first layers from (n, d) points and their (n, m) targets.
 Start = Callable[[Array, Array], tuple[HiddenLayer, ...]]
 
 
 class DeepContender(Contender):
+    _rows_per_weight, _corrections = DEEP.rows_per_weight, DEEP.corrections
+
     def begin(self, start: Start, is_dense: bool) -> None:
         self._is_dense = is_dense and not TRAITS[self._request.activation].piecewise_linear
         self._add_spread_rows(
@@ -72,6 +119,9 @@ class DeepContender(Contender):
         ridge, decay = super()._penalties(misfit, size)
         is_exp = self.fit.weights.activation == "exp"
         return ridge * (DEEP.ridge_of_exp if is_exp else DEEP.ridge), decay * DEEP.decay
+
+    def _leaning(self, error: float) -> tuple[float, float]:
+        return ROWS.leaning if error < DEEP.near * self._selection.goal else DEEP.leaning
 
     def _retire_rows(self) -> None:
         """Keep the promoted rows to a share of the rest, by dropping those that count least."""

@@ -6,6 +6,7 @@ digits that steps on the neurons would take minutes to. Only that sharpness is s
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,13 +14,41 @@ from ...core.activations import TRAITS
 from ...core.arguments import Array
 from ...solvers.candidates import cliques
 from ...solvers.weights import HiddenLayer
-from .policy import DRAWN
 from .shallow import ShallowContender
 
 
+@dataclass(frozen=True)
+class DrawnPolicy:
+    # The width at first, and the most by default, at which a solve takes some seconds.
+    first_width: int = 150
+    default_max_width: int = 4000
+    rows_per_weight: float = 2.8
+    # The width grows by a share that rises with the logarithm of the distance from the goal.
+    least_growth: float = 0.1
+    growth_per_log: float = 0.1
+    most_growth: float = 0.45
+    # Neither the width nor the sharpness changes while the rows are this far inside the goal.
+    well_inside: float = 0.3
+    # The first sharpness over half an axis, and the factor by which a try changes it.
+    first_sharpness: float = 0.8
+    change: float = 1.3
+    # A round has as many tries as this over the cube of the width, within limits.
+    trial_work: float = 2e9
+    tries: tuple[int, int] = 2, 8
+    # Neurons bend as far out as this multiple of the box.
+    overhang: float = 1.1
+    # Gentle neurons work by cancelling, so the ridge is only this share of the tolerance.
+    ridge: float = 1e-5
+
+
+DRAWN = DrawnPolicy()
+
+
 class DrawnContender(ShallowContender):
+    _rows_per_weight = DRAWN.rows_per_weight
+
     def begin_beside(self, other: ShallowContender) -> None:
-        self._start(self.links, self.frame, other)
+        super().begin_beside(other)
         bend = TRAITS[self._request.activation].bend
         self._sharpness = np.full(self.frame.dimension, DRAWN.first_sharpness * bend)
         self._axis, self._factor = 0, DRAWN.change
@@ -33,12 +62,8 @@ class DrawnContender(ShallowContender):
         return DRAWN.ridge / size, 0
 
     def _draw(self, width: int) -> None:
-        width = int(
-            min(
-                width := min(width, self.most_neurons),
-                self._make_room(DRAWN.row_share * width) / DRAWN.row_share,
-            )
-        )
+        width = min(width, self.most_neurons)
+        width = int(min(width, self._make_room(width)))
         self._load_rows()
         directions = self._rng.normal(size=(width, self.frame.dimension))
         if self.frame.links is not None:

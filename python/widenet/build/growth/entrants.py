@@ -5,6 +5,7 @@ Each suits a kind of target. Which kind this is shows soonest by letting all of 
 
 import functools
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,8 +20,35 @@ from ..request import Request
 from .contender import Contender, Ground
 from .deep import DeepContender, Start
 from .drawn import DrawnContender
-from .policy import DRAWN, ENTRANTS, STEPS
+from .policy import STEPS
 from .shallow import ShallowContender
+from .structure import find_structure
+
+
+@dataclass(frozen=True)
+class EntrantPolicy:
+    # One has no slopes to train by, and the other overflows when composed.
+    never_deep: tuple[str, ...] = "step", "exp"
+    # Random neurons need a width that is exponential in the number of inputs that interact.
+    most_drawn_inputs: int = 4
+    # A start from sums has some neurons for each input, and for each output.
+    most_summed_inputs: int = 50
+    most_sums: int = 8
+    # The two dense contenders. With few inputs, depth gains less and a proof is at stake.
+    depths: tuple[int, int] = 4, 5
+    few_inputs: int = 3
+    depths_with_few_inputs: tuple[int, int] = 3, 5
+    # Their first layer has some neurons more than there are inputs, up to a limit, and the later
+    # ones have a fixed number. Narrow layers learn faster, but a kinked neuron does less.
+    extra_first: int = 3
+    most_first: int = 24
+    later: int = 8
+    extra_if_kinked: int = 4
+    # Logarithms turn products into sums, so they are tried on any axis whose ends have this ratio.
+    log_ratio: float = 1.05
+
+
+ENTRANTS = EntrantPolicy()
 
 
 def can_deepen(request: Request) -> bool:
@@ -36,7 +64,7 @@ def _suits_drawing(request: Request, frame: Frame) -> bool:
     spans = np.ptp(samples.values, axis=0) / samples.sizes.max(axis=0)
     is_precise = bool((request.aims() < STEPS.precise * spans).any())
     is_smooth = not TRAITS[request.activation].piecewise_linear
-    return is_precise and is_smooth and 1 < together <= DRAWN.most_inputs
+    return is_precise and is_smooth and 1 < together <= ENTRANTS.most_drawn_inputs
 
 
 def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
@@ -64,6 +92,11 @@ def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
     if not can_deepen(request):
         return
 
+    if request.may_add_layers:  # Waves, which ramps follow only one crest at a time.
+        waves = ShallowContender(ground, *plain, first.frame, "sin")
+        waves.begin_beside(first)
+        yield waves
+
     best = in_logs = plain
     if request.may_add_layers and first.frame.basis is None:
         charts, options = _charts(request, first.chart), _links(request, first.links)
@@ -74,7 +107,9 @@ def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
             # A product of terms, or a power law, is simple in logarithms even with one layer.
             chart, links = pairs[-len(charts) :][int(np.argmin(errors[-len(charts) :]))]
             if chart is not first.chart or links is not first.links:
-                shallow = ShallowContender(ground, chart, links, Frame.around(chart))
+                shallow = ShallowContender(
+                    ground, chart, links, find_structure(request, chart, links)
+                )
                 shallow.begin_beside(first)
                 yield shallow
 

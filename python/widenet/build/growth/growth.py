@@ -17,7 +17,7 @@ from ..request import Request
 from ..selection import ModelSelection
 from .contender import Contender, Ground
 from .entrants import entrants
-from .policy import DEEP, GRADIENTS, RACE, ROWS, STALL, STEPS
+from .policy import GRADIENTS, RACE, ROWS, STALL, STEPS
 from .shallow import ShallowContender
 from .stalls import StallWatch
 from .supply import SampleSupply
@@ -68,7 +68,7 @@ class Growth:
         selection, prover, fit = self._selection, self._request.prover, contender.fit
         contender.refine()
         is_alone = len(self._contenders) == 1 and not fit.weights.inner
-        errors = contender.test(ROWS.tested if is_alone else DEEP.tested)
+        errors = contender.test(ROWS.tested if is_alone else RACE.tested)
         if errors.max() <= selection.goal:
             if contender not in self._has_pruned and fit.work < STEPS.too_long_to_prune:
                 contender.prune()
@@ -153,7 +153,7 @@ class Growth:
         if contender.fit.weights.neurons == contender.most_neurons:
             patience = 0
         if not isinstance(contender, ShallowContender):
-            return progress.has_stalled(max(patience, DEEP.idle_share * work), DEEP.most_idle)
+            return progress.has_stalled(max(patience, RACE.idle_share * work), RACE.most_idle)
         has_stalled = progress.has_stalled(patience, STALL.most_idle)
         if contender.frame.is_plain:
             return has_stalled

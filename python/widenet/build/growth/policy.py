@@ -67,10 +67,11 @@ class StepPolicy:
     # Levenberg-Marquardt steps in a round. It ends early after some steps that each remove less
     # than a share of the loss, or well inside the goal.
     steps: int = 10
-    corrections: int = 4
     slow_steps: int = 3
     slow_gain: float = 0.03
     well_inside: float = 0.7
+    # Each step may be corrected this many times for the curvature of its valley.
+    corrections: int = 4
     # The width grows by a share that rises with the logarithm of the distance from the goal.
     least_growth: float = 0.125
     growth_per_log: float = 0.175
@@ -181,87 +182,48 @@ class GradientPolicy:
 
 
 @dataclass(frozen=True)
-class DeepPolicy:
-    first_rows: int = 600
-    first_rows_per_input: int = 60
-    steps: int = 10
-    slow_gain: float = 0.005
-    tested: float = 1 / 6
-    slow_gain_if_dense: float = 0.002
-    patience: float = 1.4
-    patience_if_dense: float = 2.5
-    gain: float = 0.6
-    growth: float = 0.15
-    leaning: tuple[float, float] = 0.8, 0.7
-    most_promoted: float = 0.5
-    ridge: float = 0.3
-    ridge_of_exp: float = 10
-    decay: float = 0.05
-    well_inside: float = 0.2
-    dropped: float = 0.4
-    least_growth: int = 25
-    dropping_loss: float = 0.1
-    idle_share: float = 0.4
-    most_idle: int = 50
-
-
-@dataclass(frozen=True)
-class EntrantPolicy:
-    never_deep: tuple[str, ...] = "step", "exp"
-    most_summed_inputs: int = 50
-    most_sums: int = 8
-    few_inputs: int = 3
-    depths_with_few_inputs: tuple[int, int] = 3, 5
-    depths: tuple[int, int] = 4, 5
-    extra_first: int = 3
-    most_first: int = 24
-    later: int = 8
-    extra_if_kinked: int = 4
-    log_ratio: float = 1.05
-
-
-@dataclass(frozen=True)
 class RacePolicy:
-    first_neurons: int = 32
-    first_weights: int = 250
+    """Sharing the work between contenders. `bench/run depth` set these."""
+
+    # Rivals join if one layer is set to end with many neurons or weights. That is first judged at a
+    # smaller size, from the power of the width at which its error falls. The power tends to rise.
     many_neurons: int = 90
     many_weights: int = 1500
+    first_neurons: int = 32
+    first_weights: int = 250
     optimism: float = 1.5
     least_power: float = 1.5
-    recent: int = 3
+    # A forecast needs some rounds, and starts from the least error of the recent ones.
     fewest_rounds: int = 3
+    recent: int = 3
+    least_distance: float = 1.2
+    # It takes the error's slope in logarithms since the work was `window` times less. Slopes are
+    # noisy and plateaus end, so a share of that is added to a least one.
     window: float = 2.5
     least_slope: float = 0.3
     slope_share: float = 0.7
     most_slope: float = 3
-    least_distance: float = 1.2
-    exploration: float = 1.5e9
+    # A network e times smaller is worth this much work. Its size grows as this power of the work.
     size_price: float = 1.5e11
     size_power: float = 0.35
-    hopeless: float = 30
+    # Each contender gets the geometric mean of this and all the work so far. Past `fair_work`, that
+    # leaves out any that is set to need `hopeless` times as much as the leader.
+    exploration: float = 1.5e9
     fair_work: float = 6e9
+    hopeless: float = 30
+    # One that stalls takes with it those that are no nearer after this share of its work.
     fair_share: float = 0.3
+    # A deep one's progress is slow but lasting. It stalls only after this share of its work, or
+    # this many rounds, without any.
+    idle_share: float = 0.4
+    most_idle: int = 50
+    # Beside rivals, a round tests on only this share of the rows.
+    tested: float = 1 / 6
+    # After `least_effort`, a build goes on only while it is set to finish within `most_effort`.
+    # They are about 25 and 45 seconds on two cores.
     least_effort: float = 1.8e12
     most_effort: float = 3.3e12
 
 
-@dataclass(frozen=True)
-class DrawnPolicy:
-    most_inputs: int = 4
-    first_width: int = 150
-    default_max_width: int = 4000
-    row_share: float = 0.7
-    least_growth: float = 0.1
-    growth_per_log: float = 0.1
-    most_growth: float = 0.45
-    first_sharpness: float = 0.8
-    overhang: float = 1.1
-    change: float = 1.3
-    well_inside: float = 0.3
-    ridge: float = 1e-5
-    trial_work: float = 2e9
-    tries: tuple[int, int] = 2, 8
-
-
-DEEP, DRAWN, ENTRANTS, RACE = DeepPolicy(), DrawnPolicy(), EntrantPolicy(), RacePolicy()
 ROWS, STEPS, STALL, GRADIENTS = RowPolicy(), StepPolicy(), StallPolicy(), GradientPolicy()
+RACE = RacePolicy()

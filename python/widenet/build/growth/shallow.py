@@ -27,8 +27,8 @@ class ShallowContender(Contender):
         self._start(links, find_structure(self._request, self.chart, links))
 
     def begin_beside(self, other: "ShallowContender") -> None:
-        """Take some of another's rows, and look for structure in these coordinates."""
-        self._start(self.links, find_structure(self._request, self.chart, self.links), other)
+        """Take some of another's rows to start from."""
+        self._start(self.links, self.frame, other)
 
     def _start(self, links: Links, frame: Frame, other: "ShallowContender | None" = None) -> None:
         if other:
