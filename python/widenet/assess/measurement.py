@@ -60,7 +60,7 @@ class CallBudget:
 
 @dataclass(frozen=True)
 class Measurement:
-    """The `Estimator` for one hidden layer that was fitted to the samples.
+    """The `Estimator` for a network that was fitted to the samples.
 
     With `may_stop`, it ends early once the tolerance is out of reach and another network could
     still be measured.

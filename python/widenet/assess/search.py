@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arguments import Array
+from ..core.layers import Dense
 from ..core.network import Network
 from ..problem.sampler import Sampler
 from ..verify.falsification import PATTERN, calls_per_round, climb, scatter
@@ -81,7 +82,7 @@ def search(
     rng: np.random.Generator,
     should_stop: Callable[[], bool],
 ) -> Array:
-    """Return the (m,) largest errors of a shallow network, after up to about `calls` more calls.
+    """Return the (m,) largest errors of a fitted network, after up to about `calls` more calls.
 
     A pass that finds much more than was known shows that the error has narrow peaks, of which it
     may have missed some. So passes go on until one finds little.
@@ -108,6 +109,8 @@ def _one_pass(
     with_features: bool,
 ) -> Array:
     target, d, width = samples.target, samples.target.dimension, bending_layer(network).shape[0]
+    # A deep network's error has as many peaks as that of one layer with as many weights.
+    width = max(width, sum(map(_used_weights, network.layers)) // (d + 2))
     count = POLICY.probes_per_input * min(d, POLICY.most_counted_inputs)
     count += POLICY.probes_per_weight * width * (d + 2)
     if count := int(min(count, POLICY.probe_share * calls, POLICY.most_probes)):
@@ -150,6 +153,10 @@ def _one_pass(
         if effort := effort_within(samples, min(each, POLICY.climb_share * calls), rounds):
             climbs.run(samples.unit_points, samples.residuals(network), *effort)
     return climbs.largest(samples.errors(network).max(axis=0))
+
+
+def _used_weights(layer: Dense) -> int:
+    return int((layer.weight != 0).sum())
 
 
 def climb_highest(

@@ -31,6 +31,8 @@ class RefinementPolicy:
     rows_per_weight: float = 3.5
     rows_per_weight_if_corrected: float = 8
     extra_rows: int = 1000
+    # A twin's noise is this share of the residuals, so that its step stays in the linear range.
+    twin_noise: float = 0.03
     # Neurons such as exp can overflow on new rows. Their weights are then halved until they do not.
     most_halvings: int = 100
 
@@ -215,6 +217,17 @@ class LeastSquares:
         self.take(stepper.step(_ProjectedModel(self, places)))
         self.work += stepper.factorisations * each
         return 1 - self.loss / before
+
+    def twin(self) -> Solved | None:
+        """Return the fit as it would be with a little noise in its targets: a wild bootstrap."""
+        places = self._places_to_move()
+        model = _ProjectedModel(self, places)
+        if not model.system.factor(self.stepper.damping * self.loss * model.metric + model.penalty):
+            return None
+        noise = POLICY.twin_noise * self._rng.normal(size=self.targets.shape) * self.solved.misfits
+        noisy = self.solved._replace(misfits=self.solved.misfits + noise)
+        pull = model.descent(noisy) - model.descent(self.solved)
+        return model.moved(model.system.solve(pull))
 
     def matrix(
         self, weights: FitWeights, places: Array, is_projected: bool = True

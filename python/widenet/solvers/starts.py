@@ -54,7 +54,7 @@ def regress(features: Array, targets: Array) -> Array:
 
 @serial_blas()
 def plain_start(
-    activation: str, widths: list[int], points: Array, rng: np.random.Generator
+    activation: str, widths: list[int], rng: np.random.Generator, points: Array, targets: Array
 ) -> tuple[HiddenLayer, ...]:
     """Return dense layers with random orthogonal weights, each scaled on the (n, d) points."""
     entering, layers, traits = with_ones(points), [], TRAITS[activation]

@@ -116,7 +116,8 @@ class Contender(abc.ABC):
         """Return the errors on all samples, after adding new ones: this share of the rows."""
         wanted = max(share * len(self._rows), ROWS.fewest_tested)
         known = self._samples.count
-        self._supply.probe(self.network(), min(wanted, ROWS.test_share * self._supply.budget.spare))
+        count = min(wanted, ROWS.test_share * self._supply.budget.spare)
+        self._supply.probe(self.network(), count, self._doubt())
         errors = self.errors()
         if self._samples.count > known and self._samples.target.dimension in ROWS.confined_inputs:
             self._is_confined |= errors.max() > ROWS.confined * np.median(errors[known:])
@@ -210,6 +211,10 @@ class Contender(abc.ABC):
             derivatives = self._gradients.beside(rows, network, weights.count)
         penalties = max(ridge, rounding), decay
         self.fit.set_rows(points, targets, self._importance, *penalties, strictness, derivatives)
+
+    def _doubt(self) -> Callable[[Array], Array] | None:
+        """Return a way to rank points of the unit cube by how unsure the fit is there, if any."""
+        return None
 
     def _leaning(self, error: float) -> tuple[float, float]:
         return ROWS.leaning

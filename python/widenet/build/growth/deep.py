@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -43,6 +44,9 @@ class DeepPolicy:
     ridge: float = 0.01
     ridge_of_exp: float = 10
     decay: float = 0.005
+    # Within this factor of the goal, some tests go where so many twins differ from it most.
+    doubting: float = 3
+    twins: int = 2
     # It grows if it has settled, or if `patience` times the work has not cut its error to `gain`.
     patience: float = 1.4
     patience_if_dense: float = 2.5
@@ -64,7 +68,8 @@ Start = Callable[[Array, Array], tuple[HiddenLayer, ...]]
 class DeepContender(Contender):
     _rows_per_weight, _corrections = DEEP.rows_per_weight, DEEP.corrections
 
-    def begin(self, start: Start, is_dense: bool) -> None:
+    def begin(self, start: Start, is_dense: bool) -> Self:
+        self.frame = replace(self.frame, links=None)
         self._is_dense = is_dense and not TRAITS[self._request.activation].piecewise_linear
         self._add_spread_rows(
             max(DEEP.first_rows, DEEP.first_rows_per_input * self.chart.dimension)
@@ -78,6 +83,7 @@ class DeepContender(Contender):
         self._make_room(fit.weights.count)
         self._load_rows()
         self._mark = 0.0, math.inf
+        return self
 
     def refine(self, share: float = 1) -> None:
         enough = DEEP.well_inside * self._selection.goal
@@ -119,6 +125,27 @@ class DeepContender(Contender):
         ridge, decay = super()._penalties(misfit, size)
         is_exp = self.fit.weights.activation == "exp"
         return ridge * (DEEP.ridge_of_exp if is_exp else DEEP.ridge), decay * DEEP.decay
+
+    def _doubt(self) -> Callable[[Array], Array] | None:
+        """A deep network can spike between its rows. It shows where, by differing from its twins."""
+        fit = self.fit
+        if self.progress.error > DEEP.doubting * self._selection.goal:
+            return None
+        twins = list(filter(None, (fit.twin() for _ in range(DEEP.twins))))
+
+        def doubt(unit: Array) -> Array:
+            raw = self._samples.target.from_unit(unit)
+            points = self.frame.coordinates(self.chart.coordinates(raw))
+            ours = fit.weights(points)
+            values = self.links.backward(ours * self._unit + self._centre)
+            sizes = self._samples.tolerance.sizes(values)
+            strictness = (
+                self._unit * np.abs(self.links.slopes(values)) / sizes / self._request.aims()
+            )
+            gaps = sum(np.square((twin.weights(points) - ours) * strictness) for twin in twins)
+            return np.asarray((gaps + 0 * ours).sum(axis=1))
+
+        return np.errstate(all="ignore")(doubt)
 
     def _leaning(self, error: float) -> tuple[float, float]:
         return ROWS.leaning if error < DEEP.near * self._selection.goal else DEEP.leaning

@@ -7,6 +7,7 @@ digits that steps on the neurons would take minutes to. Only that sharpness is s
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -47,12 +48,13 @@ DRAWN = DrawnPolicy()
 class DrawnContender(ShallowContender):
     _rows_per_weight = DRAWN.rows_per_weight
 
-    def begin_beside(self, other: ShallowContender) -> None:
+    def begin_beside(self, other: ShallowContender) -> Self:
         super().begin_beside(other)
         bend = TRAITS[self._request.activation].bend
         self._sharpness = np.full(self.frame.dimension, DRAWN.first_sharpness * bend)
         self._axis, self._factor = 0, DRAWN.change
         self._draw(DRAWN.first_width)
+        return self
 
     @property
     def most_neurons(self) -> int:

@@ -6,6 +6,7 @@ Each suits a kind of target. Which kind this is shows soonest by letting all of 
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from ...solvers.transforms import Link, Links
 from ..coordinates import trial_errors
 from ..request import Request
 from .contender import Contender, Ground
-from .deep import DeepContender, Start
+from .deep import DeepContender
 from .drawn import DrawnContender
 from .policy import STEPS
 from .shallow import ShallowContender
@@ -51,6 +52,12 @@ class EntrantPolicy:
 ENTRANTS = EntrantPolicy()
 
 
+class Coordinates(NamedTuple):
+    chart: Chart
+    links: Links
+    frame: Frame
+
+
 def can_deepen(request: Request) -> bool:
     """Return whether deep networks were asked for, or are ours to choose and can be trained."""
     return request.depth != 1 and bool(
@@ -69,62 +76,54 @@ def _suits_drawing(request: Request, frame: Frame) -> bool:
 
 def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
     """Yield the rivals of the first contender, or those of the depth that was asked for."""
-    request, rng = ground.request, ground.request.rng
-    activation, most = request.activation, first.most_neurons
-    plain = first.chart, first.links
-    inputs = first.frame.dimension
-
-    def deep(chart: Chart, links: Links, start: Start, is_dense: bool) -> Contender:
-        basis = first.frame.basis if chart is first.chart else None
-        frame = Frame.around(chart)
-        contender = DeepContender(ground, chart, links, Frame(frame.origin, frame.scale, basis))
-        contender.begin(start, is_dense)
-        return contender
-
-    def dense(depth: int) -> Start:
-        widths = _widths(activation, inputs, depth, most)
-        return lambda points, _: plain_start(activation, widths, points, rng)
-
+    request, plain = ground.request, Coordinates(first.chart, first.links, first.frame)
     if request.depth in (None, 1) and _suits_drawing(request, first.frame):
-        drawn = DrawnContender(ground, *plain, first.frame)
-        drawn.begin_beside(first)
-        yield drawn
+        yield DrawnContender(ground, *plain).begin_beside(first)
     if not can_deepen(request):
         return
-
-    if request.may_add_layers:  # Waves, which ramps follow only one crest at a time.
-        waves = ShallowContender(ground, *plain, first.frame, "sin")
-        waves.begin_beside(first)
-        yield waves
-
     best = in_logs = plain
-    if request.may_add_layers and first.frame.basis is None:
-        charts, options = _charts(request, first.chart), _links(request, first.links)
-        pairs = [(chart, links) for links in options for chart in charts]
-        if len(pairs) > 1:
-            errors = [trial_errors(request, *pair).max() for pair in pairs]
-            best, in_logs = pairs[int(np.argmin(errors))], (charts[-1], first.links)
-            # A product of terms, or a power law, is simple in logarithms even with one layer.
-            chart, links = pairs[-len(charts) :][int(np.argmin(errors[-len(charts) :]))]
-            if chart is not first.chart or links is not first.links:
-                shallow = ShallowContender(
-                    ground, chart, links, find_structure(request, chart, links)
-                )
-                shallow.begin_beside(first)
-                yield shallow
+    if request.may_add_layers:
+        # Ramps follow waves only one crest at a time.
+        yield ShallowContender(ground, *plain, "sin").begin_beside(first)
+        best, in_logs, simplest = _logarithmic(request, plain)
+        if simplest is not plain:
+            yield ShallowContender(ground, *simplest).begin_beside(first)
 
+    activation, most, inputs = request.activation, first.most_neurons, first.frame.dimension
     if inputs <= ENTRANTS.most_summed_inputs and len(first.links.kinds) <= ENTRANTS.most_sums:
         forms = [(activation,) * depth for depth in (2, 3) if depth == (request.depth or 3)]
         if request.may_add_layers:  # A function of a quadratic, and a sum of Gaussians.
             forms += [("square", activation), ("square", "exp")]
         for form in forms:
-            contender = deep(*plain, functools.partial(sum_start, form), is_dense=False)
+            start = functools.partial(sum_start, form)
+            contender = DeepContender(ground, *plain).begin(start, is_dense=False)
             if contender.fit.weights.neurons <= most:
                 yield contender
     depths = ENTRANTS.depths_with_few_inputs if inputs <= ENTRANTS.few_inputs else ENTRANTS.depths
     for depth, coordinates in zip(depths, (best, in_logs), strict=True):
         if (depth := request.depth or depth) <= most:
-            yield deep(*coordinates, dense(depth), is_dense=True)
+            widths = _widths(activation, coordinates.frame.dimension, depth, most)
+            start = functools.partial(plain_start, activation, widths, request.rng)
+            yield DeepContender(ground, *coordinates).begin(start, is_dense=True)
+
+
+def _logarithmic(request: Request, plain: Coordinates) -> tuple[Coordinates, ...]:
+    """Return the best coordinates by trial, those with log inputs, and those for one layer.
+
+    The last have log outputs if they can, which make a product of terms or a power law simple.
+    """
+    charts, options = _charts(request, plain.chart), _links(request, plain.links)
+    pairs = [(chart, links) for links in options for chart in charts]
+    if len(pairs) == 1:
+        return plain, plain, plain
+    errors = [trial_errors(request, *pair).max() for pair in pairs]
+    last = len(pairs) - len(charts)
+    chosen = int(np.argmin(errors)), len(charts) - 1, last + int(np.argmin(errors[last:]))
+    found = {
+        k: Coordinates(*pairs[k], find_structure(request, *pairs[k]))
+        for k in sorted({*chosen} - {0})
+    }
+    return tuple(found.get(k, plain) for k in chosen)
 
 
 def _widths(activation: str, inputs: int, depth: int, most: int) -> list[int]:

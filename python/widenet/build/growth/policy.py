@@ -35,6 +35,9 @@ class RowPolicy:
     test_share: float = 1 / 8
     # With a relative tolerance, this share more go to where it is tightest.
     in_valleys: float = 1 / 8
+    # Where a fit can say where it is unsure, this share go to the worst of a pool of points.
+    doubted: float = 1 / 3
+    doubt_pool: int = 10_000
     # Errors this many times those on the rows mean that the rows are too few. They then grow by a
     # share, up to a number.
     overfitted: float = 3
@@ -76,6 +79,8 @@ class StepPolicy:
     least_growth: float = 0.125
     growth_per_log: float = 0.175
     most_growth: float = 0.325
+    # A rival with one layer starts with this many neurons.
+    first_of_a_rival: int = 8
     # It does not grow while the rows are fitted within this share of the goal, and for only so many
     # rounds without progress: more rows may be enough.
     fitted_enough: float = 0.5
@@ -92,7 +97,7 @@ class StepPolicy:
     decay_width: int = 4
     # A tolerance below this share of the range needs gentle neurons that cancel, as the terms of a
     # polynomial do. So the ridge and the decay are then these shares of the usual.
-    precise: float = 1e-6
+    precise: float = 2e-6
     penalties_if_precise: tuple[float, float] = 1e-3, 0.1
     # Without a logarithm, rows that allow more than this times less than others count no more.
     least_strictness: float = 1e-15
@@ -200,8 +205,8 @@ class RacePolicy:
     # It takes the error's slope in logarithms since the work was `window` times less. Slopes are
     # noisy and plateaus end, so a share of that is added to a least one.
     window: float = 2.5
-    least_slope: float = 0.3
-    slope_share: float = 0.7
+    least_slope: float = 0.5
+    slope_share: float = 0.55
     most_slope: float = 3
     # A network e times smaller is worth this much work. Its size grows as this power of the work.
     size_price: float = 1.5e11

@@ -1,6 +1,7 @@
 """Growing one hidden layer: neurons are added greedily in every round."""
 
 import math
+from typing import Self
 
 import numpy as np
 
@@ -26,15 +27,17 @@ class ShallowContender(Contender):
         links, self.chart = choose_coordinates(self._request), samples.target.chart
         self._start(links, find_structure(self._request, self.chart, links))
 
-    def begin_beside(self, other: "ShallowContender") -> None:
+    def begin_beside(self, other: "ShallowContender") -> Self:
         """Take some of another's rows to start from."""
         self._start(self.links, self.frame, other)
+        return self
 
     def _start(self, links: Links, frame: Frame, other: "ShallowContender | None" = None) -> None:
         if other:
             self._add_rows(self._rng.permutation(other._rows)[: ROWS.inherited])
             self._spread_rows = len(self._rows)
         self.links, self.frame = links, frame
+        self._first_width = STEPS.first_of_a_rival if other else 1
         self._levels: list[tuple[int, float]] = []
         self.fit.weights = self._empty()
         self._load_rows()
@@ -75,7 +78,9 @@ class ShallowContender(Contender):
         width, is_far = fit.weights.width, self.fitted_error() > STEPS.far_if_confined
         share *= STEPS.growth_if_confined if self._is_confined and not is_far else 1
         # Axes that do not interact cannot share neurons.
-        fewest = max(1 if width < 2 else 2, self._fewest_neurons() // 2 - width)
+        fewest = max(
+            1 if width < 2 else 2, max(self._fewest_neurons() // 2, self._first_width) - width
+        )
         count = min(max(math.ceil(share * width), fewest), self.most_neurons - width)
         each = fit.weights.count / width if width else fit.points.shape[1] + 1
         count = int(min(count + width, self._make_room(each * (width + count)) / each)) - width

@@ -1,5 +1,7 @@
 """New samples for the networks that grow: rows to fit, and probes to test on."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...assess.measurement import CallBudget
@@ -49,9 +51,16 @@ class SampleSupply:
         unused = np.setdiff1d(np.concatenate(self._scattered), fitted)
         return self._rng.permutation(unused)[:count]
 
-    def probe(self, network: Network, count: float) -> None:
-        """Add samples where a network tends to be worst."""
-        if count >= 1:
-            self._request.interim.offer(network)
-            probe_valleys(network, self._samples.claimed, ROWS.in_valleys * count, self._rng)
-            self.call(suspects(network, self._samples.target, int(count), self._rng))
+    def probe(
+        self, network: Network, count: float, doubt: Callable[[Array], Array] | None = None
+    ) -> None:
+        """Add samples where a network tends to be worst, and where any `doubt` is greatest."""
+        if count < 1:
+            return
+        self._request.interim.offer(network)
+        probe_valleys(network, self._samples.claimed, ROWS.in_valleys * count, self._rng)
+        doubted = int(ROWS.doubted * count) if doubt else 0
+        self.call(suspects(network, self._samples.target, int(count) - doubted, self._rng))
+        if doubt and doubted:
+            unit = suspects(network, self._samples.target, ROWS.doubt_pool, self._rng)
+            self._samples.probe(unit[np.argsort(-doubt(unit), kind="stable")[:doubted]], self._rng)
