@@ -52,6 +52,7 @@ class SelectionPolicy:
 
 
 POLICY = SelectionPolicy()
+_STALLED = "The error has stopped falling."
 
 
 class ModelSelection:
@@ -125,12 +126,12 @@ class ModelSelection:
                 self.goal *= POLICY.goal_after_doubt / float((estimate.errors / aims).max())
         return None
 
-    def finish(self, spent_width: int | None = None) -> Approximation:
+    def finish(self, spent_width: int | None = None, otherwise: str = _STALLED) -> Approximation:
         """Assess the best network so far. Raises ToleranceError unless it is accepted."""
         assessment = self._assess(self._best(), may_stop=False)
         if assessment.is_final:
             return conclude(assessment)
-        return self.end(assessment, spent_width=spent_width)
+        return self.end(assessment, otherwise, spent_width)
 
     def _assess(self, network: Network, *, may_stop: bool) -> Assessment:
         request = self._request
@@ -156,7 +157,7 @@ class ModelSelection:
     def end(
         self,
         assessment: Assessment,
-        otherwise: str = "The error has stopped falling.",
+        otherwise: str = _STALLED,
         spent_width: int | None = None,
     ) -> Approximation:
         """Raise ToleranceError with the most basic cause that applies."""

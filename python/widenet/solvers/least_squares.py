@@ -303,7 +303,7 @@ class LeastSquares:
 
 @serial_blas()
 def _fewest_columns(readout: Array) -> Array:
-    """Return a matrix with the same product by its transpose, which is all that the matrix needs."""
+    """Return a matrix with the same product by its transpose, on which alone J^T J depends."""
     return np.asarray(np.linalg.qr(readout.T, "r")).T
 
 

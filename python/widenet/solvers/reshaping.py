@@ -119,7 +119,7 @@ def _joined(layers: tuple[HiddenLayer, ...], extra: list[HiddenLayer]) -> tuple[
 def _best_groups(
     columns: Array, target: Array, sizes: list[int], prices: list[int], budget: float
 ) -> list[int]:
-    """Choose groups of adjacent columns greedily, by what they explain of a target for the price."""
+    """Choose groups of adjacent columns greedily, by the gain on a target for the price."""
     ends = np.cumsum(sizes)
     chosen: list[int] = []
     while budget > 0 and len(chosen) < len(sizes):
@@ -180,7 +180,7 @@ def _candidates(
         bowls = np.square((points[:, None] - points[:count]) / radii).sum(axis=2)
         kinds.append(regress(entering, -bowls))
     own_free = (own != 0) | own_free
-    # Sparse neurons are cheap, so where a layer has them, half of the candidates are their variants.
+    # Sparse neurons are cheap, so where a layer has them, half of the candidates are alike.
     kind = rng.integers(len(kinds), size=count) * (own_free.all() | (np.arange(count) % 2))
     kind = 1 + np.arange(count) % 2 if gently else kind
     weights = np.array(kinds)[kind, np.arange(count)]

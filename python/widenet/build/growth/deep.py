@@ -40,7 +40,7 @@ class DeepPolicy:
     # the error is `near` the goal.
     leaning: tuple[float, float] = 0.5, 1
     near: float = 2
-    # The penalties, as multiples of one layer's. Exponentials otherwise gather in pairs that cancel.
+    # The penalties, as multiples of one layer's. With less, exponentials pair off and cancel.
     ridge: float = 0.01
     ridge_of_exp: float = 10
     decay: float = 0.005

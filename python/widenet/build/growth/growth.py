@@ -9,6 +9,7 @@ soonest and smallest. Errors here are in units of the tolerance.
 import math
 
 from ...core.arguments import Array
+from ...core.deadline import deadline
 from ...core.progress import progress_line
 from ...problem.approximation import Approximation
 from ...solvers.frames import Frame
@@ -21,6 +22,11 @@ from .policy import GRADIENTS, RACE, ROWS, STALL, STEPS
 from .shallow import ShallowContender
 from .stalls import StallWatch
 from .supply import SampleSupply
+
+_TOO_SLOW = (
+    "The error still falls, but too slowly to reach the tolerance within a minute's work. "
+    "Pass max_seconds= to let it go on for longer."
+)
 
 
 class Growth:
@@ -51,6 +57,8 @@ class Growth:
                     return model
                 if self._is_out_of_reach(contender, errors):
                     return self._conclude(contender)
+                if self._is_too_slow():
+                    return self._selection.finish(otherwise=_TOO_SLOW)
                 has_stalled = self._has_stalled(contender, errors)
                 if not has_rivals and (has_stalled or first.will_be_large()):
                     self._contenders += entrants(ground, first)
@@ -61,7 +69,7 @@ class Growth:
                         return self._conclude(contender)
                 else:
                     contender.adapt(float(errors.max()))
-                self._work += contender.fit.work - before
+                self._work += contender.fit.work - before + self._testing_work(contender)
 
     def _round(self, contender: Contender) -> tuple[Array, Approximation | None]:
         """Refine and test a contender, and submit it if it meets the goal."""
@@ -84,14 +92,11 @@ class Growth:
                 self._has_pruned.discard(contender)
         selection.remember(contender.network(), float(errors.max()))
         contender.progress.note(errors, fit.work)
-        import os
-        import time
-
-        if os.environ.get("WN_TRACE") and self._work > 1e10:
-            print(
-                f"{time.process_time():5.1f} {self._work:.1e} #{id(contender) % 9973:4} w={fit.work:.1e} {[len(l.weights) for l in fit.weights.layers]} {fit.weights.activation} {contender.links.kinds[0].name[:3]} {int(contender.chart.has_logs)} P={fit.weights.count} rows={len(fit.points)} n={len(errors)} e={errors.max():.3g} fit={contender.fitted_error():.3g} lev={contender.progress.level:.3g} qr={fit.stepper.needs_qr} fc={contender.forecast():.1e}"
-            )
         return errors, None
+
+    def _testing_work(self, contender: Contender) -> float:
+        each = RACE.sample_work + RACE.neuron_work * contender.fit.weights.neurons
+        return self._request.samples.count * each
 
     def _next(self) -> Contender:
         """Return a contender that has had too little work to be judged, or else the cheapest."""
@@ -130,10 +135,14 @@ class Growth:
         if selection.nearness_to_rounding(1) == math.inf and self._work > STALL.work_past_rounding:
             return True
         worst = self._request.samples.points[errors.argmax()]
-        if contender.progress.idle_rounds > STALL.fewest_idle and selection.jumps_near(worst):
-            return True
-        left = min(each.forecast() for each in self._contenders)
-        return self._work > RACE.least_effort and self._work + left > RACE.most_effort
+        return contender.progress.idle_rounds > STALL.fewest_idle and selection.jumps_near(worst)
+
+    def _is_too_slow(self) -> bool:
+        """Return whether the build is long and far from done. A limit on time overrides this."""
+        if self._work < RACE.least_effort or deadline.get() < math.inf:
+            return False
+        most = RACE.most_effort_of_one_layer if self._request.depth == 1 else RACE.most_effort
+        return self._work + min(each.forecast() for each in self._contenders) > most
 
     def _has_stalled(self, contender: Contender, errors: Array) -> bool:
         """Return whether to give a contender up. A stall first drops what it had assumed."""

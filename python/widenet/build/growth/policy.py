@@ -225,9 +225,13 @@ class RacePolicy:
     # Beside rivals, a round tests on only this share of the rows.
     tested: float = 1 / 6
     # After `least_effort`, a build goes on only while it is set to finish within `most_effort`.
-    # They are about 25 and 45 seconds on two cores.
-    least_effort: float = 1.8e12
-    most_effort: float = 3.3e12
+    # They are about 25 and 40 seconds on two cores. With `depth=1` there is no faster way to try.
+    least_effort: float = 1.6e12
+    most_effort: float = 2.8e12
+    most_effort_of_one_layer: float = 1.2e13
+    # That counts the work of testing each sample in each round, and more for each neuron.
+    sample_work: float = 3000
+    neuron_work: float = 40
 
 
 ROWS, STEPS, STALL, GRADIENTS = RowPolicy(), StepPolicy(), StallPolicy(), GradientPolicy()

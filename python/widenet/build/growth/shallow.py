@@ -108,7 +108,7 @@ class ShallowContender(Contender):
         )
 
     def will_be_large(self) -> bool:
-        """Return whether the layer is set to end with so many neurons that others should be tried."""
+        """Return whether the layer is set to end so large that others should be tried."""
         weights, distance = self.fit.weights, self.progress.error / self._selection.goal
         self._levels.append((weights.width, self.progress.level))
         if weights.width < RACE.first_neurons and weights.count < RACE.first_weights:
