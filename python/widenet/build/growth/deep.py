@@ -138,14 +138,12 @@ class DeepContender(Contender):
             points = self.frame.coordinates(self.chart.coordinates(raw))
             ours = fit.weights(points)
             values = self.links.backward(ours * self._unit + self._centre)
-            sizes = self._samples.tolerance.sizes(values)
-            strictness = (
-                self._unit * np.abs(self.links.slopes(values)) / sizes / self._request.aims()
-            )
-            gaps = sum(np.square((twin.weights(points) - ours) * strictness) for twin in twins)
-            return np.asarray((gaps + 0 * ours).sum(axis=1))
+            allowed = self._request.aims() * self._samples.tolerance.sizes(values)
+            strictness = self._unit * np.abs(self.links.slopes(values)) / allowed
+            gaps = np.array([(twin.weights(points) - ours) * strictness for twin in twins])
+            return np.asarray(np.square(gaps).sum(axis=(0, 2)))
 
-        return np.errstate(all="ignore")(doubt)
+        return np.errstate(all="ignore")(doubt) if twins else None
 
     def _leaning(self, error: float) -> tuple[float, float]:
         return ROWS.leaning if error < DEEP.near * self._selection.goal else DEEP.leaning

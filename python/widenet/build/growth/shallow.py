@@ -116,10 +116,9 @@ class ShallowContender(Contender):
         # The error is taken to fall as a power of the width, and somewhat faster than so far.
         width, level = [each for each in self._levels if 2 * each[0] <= weights.width][-1]
         power = math.log(level / self.progress.level) / math.log(weights.width / max(width, 0.5))
-        growth = max(distance, 1) ** (1 / max(RACE.optimism * power, RACE.least_power))
-        return (
-            growth * max(weights.width / RACE.many_neurons, weights.count / RACE.many_weights) > 1
-        )
+        growth = math.pow(max(distance, 1), 1 / max(RACE.optimism * power, RACE.least_power))
+        size = max(weights.width / RACE.many_neurons, weights.count / RACE.many_weights)
+        return growth * size > 1
 
     def _drop(self, count: int) -> None:
         self.fit.prune(count)
