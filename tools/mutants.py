@@ -16,11 +16,17 @@ import pybind11
 
 # What is dropped: the file under cpp, a piece of its text, and what replaces that.
 MUTANTS = {
-    "series remainder": ("taylor.cpp", "double error = series.tail,", "double error = 0,"),
-    "coefficient radii": ("taylor.cpp", "error += series.terms[k].radius;", ""),
-    "argument's remainder": ("taylor.cpp", "a.remainder / scale + kRoundoff", "kRoundoff"),
-    "product's high terms": ("taylor.cpp", "monomials.order ? 1 :", "monomials.order ? 0 :"),
-    "product's rounding": ("taylor.cpp", "kRoundoff * (1 << (j + k))", "0"),
+    "series remainder": ("taylor_functions.cpp", "e.error = e.series.tail;", "e.error = 0;"),
+    "coefficient radii": ("taylor_functions.cpp", "e.error += e.series.terms[k].radius;", ""),
+    "argument's remainder": ("taylor_functions.cpp", "a.remainder / e.scale + ", ""),
+    "lane's own error": ("taylor_functions.cpp", "lane(&errors, k)", "lane(&errors, 0)"),
+    "product's high terms": ("polynomials.hpp", "j + k > order ? 1 :", "j + k > order ? 0 :"),
+    "product's rounding": ("polynomials.hpp", "kRoundoff * (1 << (j + k))", "0"),
+    "Horner's earlier steps": ("polynomials.hpp", "error + product_error(", "product_error("),
+    "model's degree": ("taylor.cpp", "count <= monomials.up_to(", "count - 1 <= monomials.up_to("),
+    "dropped degree": ("subdivision.cpp", "a.remainder + top", "a.remainder"),
+    "other pieces": ("subdivision.cpp", "hull(range, piece->model.range)", "pieces[0].model.range"),
+    "difference's size": ("inspector.cpp", "goal * sizes_[output]", "goal"),
     "sum's rounding": (
         "taylor.cpp",
         "a.remainder + b.remainder + rounding",

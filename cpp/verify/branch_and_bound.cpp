@@ -93,6 +93,10 @@ double BranchAndBound::urgency_of(const Leaf& leaf) const {
   return most;
 }
 
+double BranchAndBound::tight_enough() const {
+  return proving() && inspected < kLongSearch ? std::min(kTightEnough * seen, 1.0) : 1;
+}
+
 void BranchAndBound::keep_inside(std::vector<double>& points) {
   if (!problem_.region) return;
   const Index n = std::ssize(points) / d_;
@@ -184,7 +188,7 @@ void BranchAndBound::inspect(std::vector<Leaf>& leaves) {
   std::vector<double> points(leaves.size() * d_), suspects;
   const Urgency urgency = [this](Index o, const Interval& bounds) { return urgency_of(o, bounds); };
   parallel_for(std::ssize(leaves), threads(), [&](Index i, int thread) {
-    inspector(thread).inspect(leaves[i], urgency, &points[i * d_]);
+    inspector(thread).inspect(leaves[i], urgency, tight_enough(), &points[i * d_]);
   });
   inspected += std::ssize(leaves);
   for (std::size_t i = 0; i < leaves.size(); ++i) {
@@ -200,9 +204,7 @@ void BranchAndBound::inspect(std::vector<Leaf>& leaves) {
 void BranchAndBound::file(Leaf leaf) {
   if (leaf.outside) return;
   leaf.urgency = urgency_of(leaf);
-  const double enough =
-      proving() && inspected < kLongSearch ? std::min(kTightEnough * seen, 1.0) : 1;
-  if (leaf.urgency > enough && leaf.axis >= 0) {
+  if (leaf.urgency > tight_enough() && leaf.axis >= 0) {
     open_.push_back(std::move(leaf));
     return static_cast<void>(std::ranges::push_heap(open_, less_urgent));
   }
@@ -260,7 +262,7 @@ double BranchAndBound::forecast(int descents) {
     std::mt19937_64 random(descent);
     std::vector<double> point(d_);
     for (Leaf leaf = root_;; leaf = leaf.half(random() & 1)) {
-      inspector(thread).inspect(leaf, urgency, point.data());
+      inspector(thread).inspect(leaf, urgency, 1, point.data());
       sizes[descent] += std::ldexp(1.0, leaf.depth);
       if (leaf.urgency <= 1 || leaf.axis < 0 || leaf.depth == kDeepest) break;
     }

@@ -49,6 +49,8 @@ class BranchAndBound {
   double least_error(Index output, double value, const Interval& wanted) const;
   void check_point(const double* point);
   Obstacle why_stuck(const Leaf& leaf) const;
+  // The urgency at which a box needs no more work.
+  double tight_enough() const;
   void file(Leaf leaf);
   void block(Obstacle kind, const double* point);
   std::vector<double> centre(const Leaf& leaf) const;

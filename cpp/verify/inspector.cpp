@@ -3,6 +3,7 @@
 #include "enclosures/ranges.hpp"
 #include "enclosures/scalar.hpp"
 #include "verify/logarithms.hpp"
+#include "verify/subdivision.hpp"
 
 namespace widenet {
 namespace {
@@ -13,6 +14,8 @@ constexpr double kFurthestCut = 1e20, kSmallestShare = 0x1p-110;
 constexpr double kWideRatio = 2;
 // On the boundary, one cut in this many serves the region, whose axes the error may not involve.
 constexpr int kRegionsTurn = 4;
+// Several such shares of an error still leave its bound within a few percent.
+constexpr double kNegligibleShare = 0.003;
 
 // The number with the fewest binary digits near the middle, since formulas bend at 0, 1 or 1/2.
 double simplest_near_middle(const Interval& side) {
@@ -78,7 +81,8 @@ Inspector::Inspector(const Problem& problem, const Monomials& monomials, const M
       boxes_(monomials, !problem.log_axes.empty() || !problem.least_sizes.empty()),
       points_(constants),
       scores_(free_axes_.size()),
-      place_(free_axes_.size()) {}
+      place_(free_axes_.size()),
+      sizes_(problem.least_sizes.size(), 1) {}
 
 std::span<TaylorModel> Inspector::coordinates(std::span<const Interval> box) {
   sides_.clear();
@@ -103,8 +107,7 @@ std::span<TaylorModel> Inspector::coordinates(const double* point) {
 
 // The quotient is modelled too, since a box's least size can be far below its size at the worst
 // difference.
-std::span<TaylorModel> Inspector::measures(TaylorAlgebra& algebra,
-                                           std::span<const TaylorModel> x) const {
+std::span<TaylorModel> Inspector::measures(TaylorAlgebra& algebra, std::span<const TaylorModel> x) {
   const auto values = problem_.network->enclose(algebra, x);
   if (!problem_.formula) return values;
   const auto wanted = problem_.formula->enclose(algebra, x);
@@ -114,7 +117,9 @@ std::span<TaylorModel> Inspector::measures(TaylorAlgebra& algebra,
     goal = result[o] = algebra.subtract(values[o], wanted[o]);
     if (!problem_.is_relative(o) || !goal.defined) continue;
     goal.range = algebra.tight_range(goal);
-    goal = algebra.divide(goal, size_of(algebra, wanted[o], problem_.least_sizes[o]));
+    const TaylorModel divisor = size_of(algebra, wanted[o], problem_.least_sizes[o]);
+    sizes_[o] = divisor.range;
+    goal = algebra.divide(goal, divisor);
     if (wanted[o].range.mignitude() < problem_.least_sizes[o]) continue;
     auto share = logarithms::relative_difference(algebra, values[o], wanted[o]);
     if (!share) continue;
@@ -143,7 +148,7 @@ Placement Inspector::placement_at(const double* point) {
   return placement(points_, coordinates(point));
 }
 
-void Inspector::inspect(Leaf& leaf, const Urgency& urgency, double* point) {
+void Inspector::inspect(Leaf& leaf, const Urgency& urgency, double enough, double* point) {
   const std::size_t d = problem_.domain.size();
   const auto bounds = std::span(leaf.sides_and_bounds).subspan(d);
   const auto x = coordinates(std::span(leaf.sides_and_bounds).first(d));
@@ -163,6 +168,9 @@ void Inspector::inspect(Leaf& leaf, const Urgency& urgency, double* point) {
   Index output = 0;
   for (Index o = 0; o < problem_.network->outputs; ++o) {
     const bool blocks_proof = proving && !models[o].defined;
+    // Once one output needs the box cut, there is no use in working on the others.
+    if (models[problem_.goal(o)].defined && !blocks_proof && leaf.urgency <= 1)
+      subdivide(o, models[problem_.goal(o)], urgency, enough, bounds);
     const double need = blocks_proof ? kInfinity : urgency(o, bounds[problem_.goal(o)]);
     leaf.defined &= !blocks_proof;
     if (need > leaf.urgency) leaf.urgency = need, output = o;
@@ -177,6 +185,18 @@ void Inspector::inspect(Leaf& leaf, const Urgency& urgency, double* point) {
   const bool upward = urgency(output, {middle, std::max(middle, range.hi)}) >=
                       urgency(output, {std::min(middle, range.lo), middle});
   choose_point(leaf, worst[0], upward, where.constraints, point);
+}
+
+void Inspector::subdivide(Index output, const TaylorModel& model, const Urgency& urgency,
+                          double enough, std::span<Interval> bounds) {
+  const auto own = [&](const Interval& range) { return urgency(output, range); };
+  Interval& goal = bounds[problem_.goal(output)];
+  if (own(goal) <= enough) return;
+  const double aim = problem_.tolerances.empty() ? 0 : enough * problem_.tolerances[output];
+  goal = tightened(goal, subdivided_range(boxes_, model, own, enough, kNegligibleShare * aim));
+  // The difference is the goal times the size.
+  if (!problem_.least_sizes.empty())
+    bounds[output] = tightened(bounds[output], goal * sizes_[output]);
 }
 
 // Centres find peaks inside the domain, and the corners that the slope points to find the rest.

@@ -54,7 +54,8 @@ class Inspector {
   Inspector(const Problem& problem, const Monomials& monomials, const Monomials& constants);
 
   // Tightens the leaf's bounds and chooses its cut. Writes a point where it may be worst.
-  void inspect(Leaf& leaf, const Urgency& urgency, double* point);
+  // An urgency of `enough`, which is at most 1, is not worth any more work.
+  void inspect(Leaf& leaf, const Urgency& urgency, double enough, double* point);
 
   // Enclosures at one point, which last until the next call.
   std::span<TaylorModel> formula_at(const double* point);
@@ -64,8 +65,10 @@ class Inspector {
  private:
   std::span<TaylorModel> coordinates(std::span<const Interval> box);
   std::span<TaylorModel> coordinates(const double* point);
-  std::span<TaylorModel> measures(TaylorAlgebra& algebra, std::span<const TaylorModel> x) const;
+  std::span<TaylorModel> measures(TaylorAlgebra& algebra, std::span<const TaylorModel> x);
   Placement placement(TaylorAlgebra& algebra, std::span<const TaylorModel> x) const;
+  void subdivide(Index output, const TaylorModel& model, const Urgency& urgency, double enough,
+                 std::span<Interval> bounds);
   void choose_point(const Leaf& leaf, const TaylorModel& worst, bool upward,
                     std::span<const TaylorModel> constraints, double* point);
   bool choose_cut(Leaf& leaf, std::span<const TaylorModel> models);
@@ -78,6 +81,7 @@ class Inspector {
   TaylorAlgebra boxes_, points_;
   std::vector<double> scores_, place_;
   std::vector<Interval> sides_;
+  std::vector<Interval> sizes_;  // What the latest `measures` divided each difference by.
 };
 
 }  // namespace widenet

@@ -190,17 +190,27 @@ TaylorModel with_kernel_error(const TaylorModel& y, double epsilons, const Inter
   return result;
 }
 
-TaylorModel activate(TaylorAlgebra& algebra, const logarithms::Unary& f, const TaylorModel& z,
-                     const Precision& precision) {
-  const TaylorModel exact = f(algebra, z);
-  const double epsilons = f.function.kernel_error, epsilon = precision.epsilon;
-  // The exponential keeps its relative accuracy until it nears underflow.
-  const double least = f.is_exp() ? precision.smallest / epsilon / epsilon : 1;
-  const TaylorModel y =
-      with_kernel_error(exact, epsilons, f.function.kernel_limits, precision, least);
-  return logarithms::as_multiple(algebra, y, exact, 1, epsilons * epsilon,
-                                 epsilons * epsilon * least);
-}
+// The neurons of a layer that have one activation.
+struct Group {
+  logarithms::Unary f;
+  std::vector<Index> neurons;
+
+  void activate(TaylorAlgebra& algebra, std::span<TaylorModel> z,
+                const Precision& precision) const {
+    const auto exact = algebra.allocate<TaylorModel>(std::ssize(neurons));
+    for (std::size_t k = 0; k < neurons.size(); ++k) exact[k] = z[neurons[k]];
+    f.apply_to_each(algebra, exact);
+    const double epsilons = f.function.kernel_error, epsilon = precision.epsilon;
+    // The exponential keeps its relative accuracy until it nears underflow.
+    const double least = f.is_exp() ? precision.smallest / epsilon / epsilon : 1;
+    for (std::size_t k = 0; k < neurons.size(); ++k) {
+      const TaylorModel y =
+          with_kernel_error(exact[k], epsilons, f.function.kernel_limits, precision, least);
+      z[neurons[k]] = logarithms::as_multiple(algebra, y, exact[k], 1, epsilons * epsilon,
+                                              epsilons * epsilon * least);
+    }
+  }
+};
 
 void softmax(TaylorAlgebra& algebra, std::span<TaylorModel> z, const Precision& precision) {
   static const Function& exp = function_named("exp");
@@ -232,10 +242,13 @@ class Layered final : public InclusionFunction {
         dtype_(layers.front()->dtype) {
     for (const auto& layer : layers) {
       const auto& names = layer->names.names;
-      Stage stage{Affine(*layer), layer->names, {}, names.front() == "softmax"};
-      for (const std::string& name : names) {
-        const bool linear = name == "identity" || stage.is_softmax;
-        stage.functions.push_back(linear ? std::nullopt : std::optional(logarithms::Unary(name)));
+      Stage stage{Affine(*layer), {}, names.front() == "softmax"};
+      for (Index choice = 0; choice < std::ssize(names) && !stage.is_softmax; ++choice) {
+        if (names[choice] == "identity") continue;
+        Group& group = stage.groups.emplace_back(Group{logarithms::Unary(names[choice]), {}});
+        for (Index j = 0; j < layer->outputs; ++j) {
+          if (static_cast<Index>(layer->names.choice(j)) == choice) group.neurons.push_back(j);
+        }
       }
       stages_.push_back(std::move(stage));
     }
@@ -249,13 +262,10 @@ class Layered final : public InclusionFunction {
       values[i] = logarithms::as_multiple(algebra, rounded_to(dtype_, x[i]), x[i], 1,
                                           precision.epsilon / 2, precision.smallest);
     }
-    for (const auto& [affine, names, functions, is_softmax] : stages_) {
+    for (const auto& [affine, groups, is_softmax] : stages_) {
       values = affine.enclose(algebra, values);
       if (is_softmax) softmax(algebra, values, precision);
-      for (Index j = 0; j < std::ssize(values); ++j) {
-        if (const auto& f = functions[names.choice(j)])
-          values[j] = activate(algebra, *f, values[j], precision);
-      }
+      for (const Group& group : groups) group.activate(algebra, values, precision);
       if (values.size() > 10000) poll_interrupt();
     }
     return values;
@@ -264,9 +274,7 @@ class Layered final : public InclusionFunction {
  private:
   struct Stage {
     Affine affine;
-    ActivationNames names;
-    // For each name. None leaves a neuron as it is.
-    std::vector<std::optional<logarithms::Unary>> functions;
+    std::vector<Group> groups;  // Other neurons stay as they are.
     bool is_softmax;
   };
 

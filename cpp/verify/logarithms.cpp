@@ -62,6 +62,12 @@ TaylorModel Unary::operator()(TaylorAlgebra& algebra, const TaylorModel& a) cons
   return algebra.apply(function, a);
 }
 
+void Unary::apply_to_each(TaylorAlgebra& algebra, std::span<TaylorModel> models) const {
+  if (kind_ == Kind::other || !algebra.follows_logarithms)
+    return algebra.apply_to_each(function, models);
+  for (TaylorModel& a : models) a = (*this)(algebra, a);
+}
+
 TaylorModel coordinate(TaylorAlgebra& algebra, const TaylorModel& logarithm, const Interval& side) {
   return exponential(algebra, logarithm, side);
 }

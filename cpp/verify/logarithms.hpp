@@ -18,6 +18,7 @@ class Unary {
   explicit Unary(std::string_view name, double exponent = 0);
 
   TaylorModel operator()(TaylorAlgebra& algebra, const TaylorModel& a) const;
+  void apply_to_each(TaylorAlgebra& algebra, std::span<TaylorModel> models) const;
   bool is_exp() const { return kind_ == Kind::exp; }
 
   Function function;

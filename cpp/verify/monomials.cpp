@@ -18,12 +18,13 @@ Monomials::Monomials(Index variable_count, int highest_degree)
   }
   list();
   tabulate_products();
+  if (order >= 2) list_without();
 }
 
 void Monomials::list() {
   parent = last = {0};
   multinomial = {1};
-  is_even = {true};
+  least = {0};
   ends_ = {0, 1};
   leading_.assign(variables, 1);
   std::vector<int> last_power{0};
@@ -36,7 +37,7 @@ void Monomials::list() {
         last.push_back(static_cast<std::int32_t>(axis));
         last_power.push_back(power);
         multinomial.push_back(multinomial[from] * degree / power);
-        is_even.push_back(power % 2 == 0 && is_even[parent[from]]);
+        least.push_back(power % 2 == 0 ? least[parent[from]] : -1);
       }
       leading_.push_back(std::ssize(parent) - up_to(degree - 1));
     }
@@ -67,6 +68,17 @@ void Monomials::tabulate_products() {
         const Index product = raised[products_[start + parent[j]] * variables + last[j]];
         products_.push_back(static_cast<std::int32_t>(product));
       }
+    }
+  }
+}
+
+void Monomials::list_without() {
+  for (Index axis = 0; axis < variables; ++axis) {
+    std::vector<char> has(up_to(order) + 1);
+    for (Index m = 0; m < up_to(order - 1); ++m) has[products(1 + axis)[m]] = true;
+    auto& others = without_.emplace_back();
+    for (std::int32_t m = 0; m <= up_to(order); ++m) {
+      if (!has[m]) others.push_back(m);
     }
   }
 }

@@ -20,6 +20,8 @@ class Monomials {
   Index leading(int degree, Index axis) const { return leading_[degree * variables + axis]; }
   // Entry j is the number of monomial i times monomial j, while that is within the order.
   const std::int32_t* products(Index i) const { return products_.data() + product_starts_[i]; }
+  // The monomials that lack a variable, in order, and then a number above them all. For order >= 2.
+  const std::int32_t* without(Index axis) const { return without_[axis].data(); }
 
   const Index variables;
   const int order;
@@ -28,15 +30,17 @@ class Monomials {
   std::vector<std::int32_t> parent, last;
   // Its coefficient in a power of the sum of the variables. It is a whole number, held exactly.
   std::vector<double> multinomial;
-  // Whether it is never negative.
-  std::vector<char> is_even;
+  // A lower bound on its values: 0 if its powers are all even, and otherwise -1.
+  std::vector<double> least;
 
  private:
   void list();
   void tabulate_products();
+  void list_without();
 
   std::vector<Index> ends_, leading_, product_starts_;
   std::vector<std::int32_t> products_;
+  std::vector<std::vector<std::int32_t>> without_;
 };
 
 }  // namespace widenet

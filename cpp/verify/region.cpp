@@ -24,7 +24,7 @@ double best_multiplier(const Monomials& monomials, const TaylorModel& model, con
     double total = multiplier * (g.terms[0] + g.remainder);
     for (Index m = 1; m < shared; ++m) {
       const double term = (m < own ? model.terms[m] : 0) + multiplier * g.terms[m];
-      total += monomials.is_even[m] ? std::max(term, 0.0) : std::abs(term);
+      total += std::max(term, monomials.least[m] * term);
     }
     return total;
   };

@@ -1,21 +1,8 @@
 #include "verify/taylor.hpp"
 
+#include "verify/polynomials.hpp"
+
 namespace widenet {
-namespace {
-
-// Blame stays finite, so that it can still be compared on unbounded boxes.
-double capped(double x) { return x < 1e30 ? x : 1e30; }
-
-double sum_of_sizes(const double* terms, Index first, Index end) {
-  double sums[8] = {};
-  for (; first + 8 <= end; first += 8) {
-    for (int lane = 0; lane < 8; ++lane) sums[lane] += std::abs(terms[first + lane]);
-  }
-  for (; first < end; ++first) sums[0] += std::abs(terms[first]);
-  return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
-}
-
-}  // namespace
 
 TaylorAlgebra::TaylorAlgebra(const Monomials& table, bool with_logarithms)
     : monomials(table),
@@ -78,14 +65,22 @@ TaylorModel TaylorAlgebra::perturbed(TaylorModel a, double error, const Interval
 void TaylorAlgebra::add_variation(const TaylorModel& a, double weight, double linear_weight,
                                   double* by_axis) {
   // Each monomial passes its size down its chain of parents, and so to each of its variables.
-  const Index count = monomials.up_to(a.degree);
-  for (Index m = 1; m < count; ++m) {
-    scratch_[m] = capped(std::abs(a.terms[m])) * (m <= axes ? linear_weight : weight);
+  if (a.degree == 0) return;
+  double* const sizes = scratch_.data();
+  for (Index m = 1; m <= axes; ++m) sizes[m] = capped(std::abs(a.terms[m])) * linear_weight;
+  for (Index m = axes + 1, end = monomials.up_to(a.degree); m < end; ++m)
+    sizes[m] = capped(std::abs(a.terms[m])) * weight;
+  for (int k = a.degree; k > 1; --k) {
+    double* __restrict const parents = sizes + monomials.up_to(k - 2);
+    const double* children = sizes + monomials.up_to(k - 1);
+    for (Index axis = 0; axis < axes; ++axis) {
+      const Index count = monomials.leading(k - 1, axis);
+      for (Index i = 0; i < count; ++i) parents[i] += children[i];
+      by_axis[axis] += sum_of_sizes(children, 0, count);
+      children += count;
+    }
   }
-  for (Index m = count - 1; m > 0; --m) {
-    by_axis[monomials.last[m]] += scratch_[m];
-    if (m > axes) scratch_[monomials.parent[m]] += scratch_[m];
-  }
+  for (Index axis = 0; axis < axes; ++axis) by_axis[axis] += sizes[1 + axis];
 }
 
 double* TaylorAlgebra::causes(const TaylorModel& a, const TaylorModel* b) {
@@ -117,17 +112,28 @@ const double* TaylorAlgebra::cause_among(std::span<const TaylorModel> models,
 }
 
 Interval TaylorAlgebra::tight_range(const TaylorModel& a) const {
-  double below = a.remainder, above = a.remainder;
-  for (Index m = 1; m < monomials.up_to(a.degree); ++m) {
-    const double term = a.terms[m];
-    above += monomials.is_even[m] ? std::max(term, 0.0) : std::abs(term);
-    below += monomials.is_even[m] ? std::max(-term, 0.0) : std::abs(term);
+  // Eight running sums let the compiler use vectors.
+  double downs[8] = {a.remainder}, ups[8] = {a.remainder};
+  const auto add = [&](Index m, Index lane) {
+    const double term = a.terms[m], least = monomials.least[m] * term;
+    ups[lane] += std::max(term, least);
+    downs[lane] -= std::min(term, least);
+  };
+  const Index end = monomials.up_to(a.degree);
+  Index m = 1;
+  for (; m + 8 <= end; m += 8) {
+    for (Index lane = 0; lane < 8; ++lane) add(m + lane, lane);
   }
+  for (; m < end; ++m) add(m, 0);
+  const double below = sum_of_sizes(downs, 0, 8), above = sum_of_sizes(ups, 0, 8);
   return meet(a.range, a.terms[0] + Interval(-inflate(below), inflate(above)));
 }
 
 TaylorModel TaylorAlgebra::finish(TaylorModel a, const Interval& range) {
-  const Index count = monomials.up_to(a.degree);
+  // A layer gives all its sums one degree, though a sum may read only inputs of a lower one.
+  Index count = monomials.up_to(a.degree);
+  while (count > 1 + axes && a.terms[count - 1] == 0) --count;
+  while (a.degree > 1 && count <= monomials.up_to(a.degree - 1)) --a.degree;
   a.swing = inflate(sum_of_sizes(a.terms, 1, count));
   a.range = range;
   if (a.size() + a.remainder < kInfinity) {
@@ -150,37 +156,13 @@ TaylorModel TaylorAlgebra::combine(const TaylorModel& a, double sign, const Tayl
   return finish(result, range);
 }
 
-// Adds the product of the polynomials, and returns a bound on the terms left out and on rounding.
-double TaylorAlgebra::multiply_terms(const TaylorModel& a, const TaylorModel& b,
-                                     TaylorModel& result) const {
-  double sizes[kMaxOrder + 1];
-  for (int k = 0; k <= b.degree; ++k) {
-    sizes[k] = sum_of_sizes(b.terms, monomials.up_to(k - 1), monomials.up_to(k));
-  }
-  double error = 0;
-  for (int j = 0; j <= a.degree; ++j) {
-    const Index first = monomials.up_to(j - 1), end = monomials.up_to(j);
-    const Index partners = monomials.up_to(std::min(b.degree, monomials.order - j));
-    for (Index i = first; i < end; ++i) {
-      const double factor = a.terms[i];
-      if (factor == 0) continue;
-      const std::int32_t* const places = monomials.products(i);
-      for (Index m = 0; m < partners; ++m) result.terms[places[m]] += factor * b.terms[m];
-    }
-    const double size = sum_of_sizes(a.terms, first, end);
-    for (int k = 0; k <= b.degree; ++k) {
-      // A monomial of degree n has at most 2^n divisors, so that many terms are added into it.
-      error += size * sizes[k] * (j + k > monomials.order ? 1 : kRoundoff * (1 << (j + k)));
-    }
-  }
-  return inflate(error);
-}
-
 TaylorModel TaylorAlgebra::product(const TaylorModel& a, const TaylorModel& b,
                                    const Interval& range) {
   TaylorModel result = blank(std::min(a.degree + b.degree, monomials.order));
+  const Polynomial<double> p{a.terms, a.degree}, q{b.terms, b.degree};
+  add_product(monomials, p, q, result.degree, result.terms);
   const double error =
-      a.degree <= b.degree ? multiply_terms(a, b, result) : multiply_terms(b, a, result);
+      inflate(product_error<double>({monomials, p}, {monomials, q}, result.degree));
   // With polynomials P and Q, ab - PQ is (a - P) b + P (b - Q).
   const double by_a = b.range.magnitude(), by_b = a.size();
   result.remainder = inflate(error + a.remainder * by_a + by_b * b.remainder);
@@ -229,79 +211,6 @@ TaylorModel TaylorAlgebra::choose(const TaylorModel& condition, const TaylorMode
   half.defined &= condition.defined;
   charge(half, half.defined ? distance : kInfinity, condition.blame);
   return combine(b, 1, half, hull(a.range, b.range));
-}
-
-// For an argument of degree 1, the powers follow from the multinomial theorem, with no tail.
-double TaylorAlgebra::substitute_line(const Series& series, const TaylorModel& a, double scale,
-                                      TaylorModel& result) {
-  double* const powers = scratch_.data();
-  double error = 0;
-  result.terms[0] = series.terms[0].mid;
-  for (Index i = 1; i <= axes; ++i) powers[i] = a.terms[i] / scale;
-  for (int k = 1; k <= series.degree; ++k) {
-    const Index first = monomials.up_to(k - 1), end = monomials.up_to(k);
-    double* __restrict to = powers + first;
-    const double* const from = powers + monomials.up_to(k - 2);
-    for (Index axis = 0; k > 1 && axis < axes; ++axis) {
-      const double factor = powers[1 + axis];
-      const Index count = monomials.leading(k - 1, axis);
-      for (Index i = 0; i < count; ++i) to[i] = from[i] * factor;
-      to += count;
-    }
-    const double coefficient = series.terms[k].mid;
-    for (Index m = first; m < end; ++m)
-      result.terms[m] = coefficient * (monomials.multinomial[m] * powers[m]);
-    error += std::abs(coefficient) * (2 * k + 2) * kRoundoff;
-  }
-  return inflate(error);
-}
-
-// Horner's rule. The argument's coefficients add up to at most 1 in size, so errors do not grow.
-double TaylorAlgebra::substitute(const Series& series, const TaylorModel& a, double scale,
-                                 TaylorModel& result) {
-  TaylorModel s = blank(a.degree), sum = blank(result.degree), next = result;
-  for (Index m = 1, end = monomials.up_to(a.degree); m < end; ++m) s.terms[m] = a.terms[m] / scale;
-  if (series.degree % 2 == 0) std::swap(sum, next);  // The last sum must land in `result`.
-  sum.degree = 0;
-  sum.terms[0] = series.terms[series.degree].mid;
-  double error = 0;
-  for (int k = series.degree - 1; k >= 0; --k) {
-    next.degree = std::min(sum.degree + s.degree, monomials.order);
-    std::fill_n(next.terms, monomials.up_to(next.degree), 0.0);
-    error += multiply_terms(s, sum, next);
-    next.terms[0] = series.terms[k].mid;
-    std::swap(sum, next);
-  }
-  return inflate(error);
-}
-
-TaylorModel TaylorAlgebra::apply(const Function& f, const TaylorModel& a) {
-  const Interval range = f.range(a.range);
-  const bool defined = a.defined && f.covers(a.range);
-  const double centre = a.terms[0], scale = inflate(a.swing + a.remainder);
-  if (!defined || a.degree == 0 || range.lo == range.hi || !(scale < kInfinity)) {
-    return loose(range, defined, causes(a));
-  }
-  const Interval over = hull(a.range, centre);
-  const Series series =
-      f.expand({centre, scale, over, std::min(over.reach(centre), scale), monomials.order});
-  double error = series.tail, steepness = 0;
-  for (int k = 0; k <= series.degree; ++k) {
-    error += series.terms[k].radius;
-    steepness += k * std::abs(series.terms[k].mid);
-  }
-  // The argument's own remainder, and the rounding in scaling it, pass through the polynomial's
-  // slope.
-  const double passed = steepness * inflate(a.remainder / scale + kRoundoff);
-  if (!(error + passed < range.hi / 2 - range.lo / 2)) return loose(range, true, causes(a));
-
-  TaylorModel result = blank(std::min(series.degree * a.degree, monomials.order));
-  error += a.degree == 1 ? substitute_line(series, a, scale, result)
-                         : substitute(series, a, scale, result);
-  result.remainder = inflate(error + passed);
-  for (Index i = 0; i < axes; ++i) result.blame[i] = capped(steepness * (a.blame[i] / scale));
-  charge(result, error, causes(a));
-  return finish(result, range);
 }
 
 }  // namespace widenet

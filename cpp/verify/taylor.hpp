@@ -52,6 +52,8 @@ class TaylorAlgebra {
   TaylorModel maximum(const TaylorModel& a, const TaylorModel& b);
   TaylorModel minimum(const TaylorModel& a, const TaylorModel& b);
   TaylorModel apply(const Function& f, const TaylorModel& a);
+  // The same in place, and several times faster for each model.
+  void apply_to_each(const Function& f, std::span<TaylorModel> models);
   // `a` where `condition` is 1, and `b` where it is 0.
   TaylorModel choose(const TaylorModel& condition, const TaylorModel& a, const TaylorModel& b);
 
@@ -82,17 +84,22 @@ class TaylorAlgebra {
   TaylorModel combine(const TaylorModel& a, double sign, const TaylorModel& b,
                       const Interval& range);
   TaylorModel product(const TaylorModel& a, const TaylorModel& b, const Interval& range);
-  double multiply_terms(const TaylorModel& a, const TaylorModel& b, TaylorModel& result) const;
-  double substitute_line(const Series& series, const TaylorModel& a, double scale,
-                         TaylorModel& result);
-  double substitute(const Series& series, const TaylorModel& a, double scale, TaylorModel& result);
+  struct Expansion;
+  // Returns false if no series helps, and has then put a loose model in place of `a`.
+  bool expand(const Function& f, TaylorModel& a, Expansion& e);
+  double substitute_line(const Expansion& e, TaylorModel& result);
+  template <class Number>
+  void substitute(std::span<const Expansion> batch);
+  void conclude(const Expansion& e, TaylorModel result, double substitution_error);
+  // Blame stays finite, so that it can still be compared on unbounded boxes.
+  static double capped(double x) { return x < 1e30 ? x : 1e30; }
   double* causes(const TaylorModel& a, const TaylorModel* b = nullptr);
   void charge(TaylorModel& a, double amount, const double* cause) const;
   double* zeros(Index count);
 
   std::vector<std::byte> first_block_;
   std::pmr::monotonic_buffer_resource memory_;
-  std::vector<double> scratch_, cause_;
+  std::vector<double> scratch_, cause_, workspace_;
 };
 
 }  // namespace widenet

@@ -1,5 +1,6 @@
 """Formulas and networks in FLINT's ball arithmetic: an oracle that shares nothing with widenet."""
 
+import itertools
 import operator
 
 import numpy as np
@@ -161,6 +162,21 @@ def any_network(rng, inputs, outputs=1):
         )
         for d, m, name in zip(sizes, sizes[1:], names, strict=False)
     )
+
+
+def deep_network(rng, inputs):
+    """Smooth layers, of widths on both sides of a vector's lanes, with one activation or a mix."""
+    sizes = [inputs, *rng.choice([1, 2, 3, 5, 9, 11], rng.integers(2, 4))]
+    pool = ["tanh"] * 4 + ["sin", "square", "identity", "gaussian", "softplus"]
+    hidden = [
+        wn.Dense(
+            rng.normal(size=(m, d)) / d**0.5,
+            rng.normal(size=m) / 2,
+            rng.choice(pool, m) if rng.random() < 0.3 else str(rng.choice(pool)),
+        )
+        for d, m in itertools.pairwise(sizes)
+    ]
+    return wn.Network([*hidden, wn.Dense(rng.normal(size=(1, sizes[-1])), rng.normal())])
 
 
 def traced_inclusion(f, inputs):

@@ -131,14 +131,14 @@ def test_a_budget_and_any_thread_count():
     for threads in 1, 3:
         wn.set_num_threads(threads)
         results.append(
-            [vars(wn.certify(model, surface, PLANE, 1e-5, max_boxes=n)) for n in (50, None)]
+            [vars(wn.certify(model, surface, PLANE, 1e-5, max_boxes=n)) for n in (10, None)]
         )
     assert results[0] == results[1]
     short, full = results[0]
     assert (short["status"], full["status"]) == ("undecided", "proved")
     assert (
-        short["boxes"] <= 51
-        and "budget of 50" in short["reason"]
+        short["boxes"] <= 10
+        and "budget of 10" in short["reason"]
         and 1e-5 < short["bound"] < np.inf
     )
 

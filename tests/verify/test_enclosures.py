@@ -14,6 +14,7 @@ from tests.oracles.exact import (
     UNARY,
     any_network,
     check_models,
+    deep_network,
     exact_network,
     random_formula,
     traced_inclusion,
@@ -139,6 +140,17 @@ def test_random_mixed_networks():
         box, order = small_box(rng, inputs), int(rng.integers(7))
         defined.append(check_models(inclusion_of(network), oracles, box, order, rng))
     assert 200 < sum(defined) < 290
+
+
+def test_each_neuron_of_deep_networks_at_high_orders():
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        inputs = int(rng.integers(1, 4))
+        network = wn.Network(deep_network(rng, inputs).layers[:-1])
+        oracles = [lambda point, network=network: exact_network(network, point), computed(network)]
+        box = [(x, x + 10 ** rng.uniform(-1, 0)) for x in rng.normal(size=inputs)]
+        order = int(rng.integers(2, 17 - 3 * inputs))
+        assert check_models(inclusion_of(network), oracles, box, order, rng)
 
 
 def behind_log_axes(rng, inputs, dtype=np.float64):

@@ -10,7 +10,7 @@ import numpy as np
 from flint import arb
 
 import widenet as wn
-from tests.oracles.exact import Undefined, any_network, random_formula
+from tests.oracles.exact import Undefined, any_network, deep_network, exact_network, random_formula
 
 
 def worst_points(errors, low, high, rng):
@@ -22,13 +22,26 @@ def worst_points(errors, low, high, rng):
     return X[np.argsort(errors(X))[-3:]]
 
 
-def one_case(seed):
+def unrelated(rng, inputs):
+    return any_network(rng, inputs), *random_formula(rng, inputs, rng.integers(1, 4))
+
+
+def nearly_equal(rng, inputs):
+    """A deep network, and a copy with its weights moved. As with a good fit, most terms cancel."""
+    network, step = deep_network(rng, inputs), 10 ** rng.uniform(-7, -1)
+    other = wn.Network(
+        wn.Dense(x.weight + step * rng.normal(size=x.shape), x.bias, x.activation)
+        for x in network.layers
+    )
+    return network, lambda X: other(X)[:, 0], lambda point: exact_network(other, point)[0]
+
+
+def one_case(seed, pair=unrelated):
     rng = np.random.default_rng(seed)
     inputs = int(rng.choice([1, 1, 2, 2, 3]))
-    network = any_network(rng, inputs)
-    plain, exact = random_formula(rng, inputs, rng.integers(1, 4))
+    network, plain, exact = pair(rng, inputs)
     low = rng.normal(size=inputs)
-    high = low + 10 ** rng.uniform(-2, 0.4, inputs)
+    high = low + 10 ** rng.uniform(-2 if pair is unrelated else -0.3, 0.4, inputs)
 
     def f(X):
         return plain(X.reshape(len(X), inputs))
@@ -66,6 +79,13 @@ def test_no_proved_bound_can_be_broken():
     assert counts["proved"] > 150 and counts["refuted"] > 50
 
 
+def test_no_bound_on_a_deep_network_can_be_broken():
+    counts = collections.Counter(one_case(seed, nearly_equal) for seed in range(60))
+    assert counts["proved"] > 20 and counts["refuted"] > 5
+
+
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
-    print(collections.Counter(map(one_case, range(first, first + count))))
+    for pair in unrelated, nearly_equal:
+        seeds = range(first, first + count)
+        print(pair.__name__, collections.Counter(one_case(seed, pair) for seed in seeds))

@@ -5,6 +5,9 @@ give the same answer on any machine.
 """
 
 import math
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +20,42 @@ from ..core.network import Network, form_of
 from ..tracing.formula import Formula
 from ..tracing.networks import is_enclosed_locally
 
-# By number of inputs. A higher order needs fewer boxes, and each costs more.
-_ORDERS = {1: 12, 2: 10, 3: 9, 4: 8, 5: 7, 6: 7, 7: 6, 8: 5, 9: 5, 10: 4, 12: 4, 20: 3, 50: 2}
-# Composing models costs far more than expanding one layer, and across kinks no order helps.
-_DEEP_ORDERS = {1: 8, 2: 5, 3: 4, 6: 3, 20: 2}
-_KINKED_ORDERS = {1: 4, 3: 3, 20: 2}
-_LINEAR = {"input", "constant", "add", "subtract", "output", "network"}
-_MOST_COST, _MOST_NUMBERS = 3e7, 2e7
+Table = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class OrderPolicy:
+    """A higher order needs fewer boxes, and each costs more. `bench/proofs.py deep` times both.
+
+    A remainder of order n falls by a factor of e^g on about e^(g d / (n + 1)) boxes. The order that
+    makes those cheapest is taken. A table holds pairs: up to so many inputs, and the order.
+    """
+
+    # That g, as six digits need it.
+    gain: float = 14.0
+    # Few digits are asked of a formula with kinks, and across those no order helps.
+    kinked_gain: float = 6.0
+    # The most for g d, since only loose tolerances are in reach with many inputs.
+    most_gain: float = 56.0
+    # Beyond these, the tables of products outgrow the caches.
+    highest: Table = (3, 12), (4, 10), (6, 8), (7, 7), (8, 6), (9, 5), (12, 4), (20, 3), (50, 2)
+    # A range is wanted to only two digits.
+    for_ranges: Table = (1, 8), (2, 5), (3, 4), (6, 3), (20, 2)
+    # A network's own kinks are everywhere.
+    for_kinked_networks: Table = (1, 4), (3, 3), (20, 2)
+    # For one box: nanoseconds, numbers in memory, and pairs of monomials, as the core limits them.
+    most_cost: float = 3e7
+    most_numbers: float = 2e7
+    most_pairs: float = 4e5
+
+
+POLICY = OrderPolicy()
+_SUMS = {"add", "subtract"}
+_KINKS = {"abs", "maximum", "minimum", "choose", "step"}
+# The degree of a model that fills any order.
+_FULL = 99
+# The core composes this many neurons' models at once, at this many times the cost of one.
+_LANES, _LANES_COST = 8, 2.0
 
 
 class Effort(NamedTuple):
@@ -39,37 +71,116 @@ def plan(
     network: Network, formula: Formula | None, box: Bounds, region: Formula | None = None
 ) -> Effort:
     d = max(sum(low < high for low, high in box), 1)
-    if is_local(network) or not any(map(_smooth_neurons, network.layers)):
-        order = _look_up(_KINKED_ORDERS, d) if formula else 1
+    logs = log_axes(network, box)
+    work = _Work(d)
+    work.add_network(network, is_local(network), logarithmic=bool(logs))
+    for part in filter(None, (formula, region)):
+        work.add_formula(part, logs)
+
+    is_kinked = is_local(network) or not any(map(_smooth_neurons, network.layers))
+    if is_kinked:
+        highest = _look_up(POLICY.for_kinked_networks, d) if formula else 1
     else:
-        layers = [layer for layer in network.layers if layer.activation != "identity"]
-        # Logarithms of inputs are the models' own variables, and final exponentials are few.
-        ends = bool(log_axes(network, box)) + (len(layers) > 1 and _only(layers[-1], "exp"))
-        deep = len(layers) - ends > 1
-        order = _look_up(_DEEP_ORDERS if deep or not formula else _ORDERS, d)
-    local, layered = ([network], []) if is_local(network) else ([], [network])
-    for called in formula.networks if formula else []:
-        (local if is_enclosed_locally(called) else layered).append(called)
-    steps = [step for part in (formula, region) if part for step in part.steps]
-    nonlinear = sum(step.operation not in _LINEAR for step in steps)
-    while True:
-        terms, pairs = math.comb(d + order, d), math.comb(2 * d + order, order)
-        row = terms + (d if order else 0) + 20
-        cost = 1500.0 + sum(300 * 2 ** min(part.n_inputs, 10) * part.n_outputs for part in local)
-        cost += len(steps) * (150 + 2 * row) + nonlinear * (300 + order * pairs / 4)
-        models = len(steps) + d
-        for part in layered:
-            smooth_layers = -bool(part is network and log_axes(network, box))
-            for layer in part.layers:
-                neurons, weights = layer.shape[0], stored_weights(layer)
-                cost += weights * row / 12 + neurons * (150 + 2 * row)
-                if smooth := _smooth_neurons(layer):
-                    cost += smooth * (250 + 25 * order + order * pairs / 2 * (smooth_layers > 0))
-                    smooth_layers += 1
-                models += 4 * neurons
-        if order == 0 or (cost < _MOST_COST and models * row < _MOST_NUMBERS and pairs < 4e5):
-            return Effort(order, cost)
-        order -= 1
+        highest = _look_up(POLICY.highest if formula else POLICY.for_ranges, d)
+    while highest > 0 and not work.fits(highest):
+        highest -= 1
+    if is_kinked or not formula or highest == 0:
+        return Effort(highest, work.cost(highest))
+    has_kinks = any(step.operation in _KINKS for step in formula.steps)
+    gain = min(d * (POLICY.kinked_gain if has_kinks else POLICY.gain), POLICY.most_gain)
+    efforts = (Effort(order, work.cost(order)) for order in range(1, highest + 1))
+    return min(efforts, key=lambda effort: effort.cost * math.exp(gain / (effort.order + 1)))
+
+
+class _Work:
+    """A tally of the arithmetic on one box, by the degrees that its models would reach."""
+
+    def __init__(self, inputs: int) -> None:
+        self._d = inputs
+        self._fixed, self._series, self._models = 1500.0, 0, inputs
+        # Nanoseconds for each coefficient of a degree.
+        self._passes: defaultdict[int, float] = defaultdict(float, {_FULL: 20.0})
+        # Counts, by the degrees of both factors, or of the function and its argument.
+        self._products: defaultdict[tuple[int, int], float] = defaultdict(float)
+        self._compositions: defaultdict[tuple[int, int], float] = defaultdict(float)
+
+    def add_network(self, network: Network, locally: bool, logarithmic: bool = False) -> None:
+        if locally:
+            self._fixed += 300 * 2 ** min(network.n_inputs, 10) * network.n_outputs
+            return
+        degree = 1
+        for index, layer in enumerate(network.layers):
+            neurons, smooth = layer.shape[0], _smooth_neurons(layer)
+            self._fixed += 100 * neurons
+            self._models += 4 * neurons
+            self._passes[degree] += stored_weights(layer) / 12 + neurons
+            # Logarithms of inputs are the models' own variables.
+            if smooth and not (logarithmic and index == 0):
+                degree = self._add_functions(smooth, 2 if _only(layer, "square") else _FULL, degree)
+
+    def add_formula(self, formula: Formula, logarithmic: list[int]) -> None:
+        for called in formula.networks:
+            self.add_network(called, is_enclosed_locally(called))
+        degrees: list[int] = []
+        for operation, operands, value in formula.steps:
+            given = [degrees[operand] for operand in operands]
+            degree = max(given, default=0)
+            if operation == "input":
+                degree = _FULL if value in logarithmic else 1
+            elif operation == "network":
+                degree = _FULL
+            elif operation in ("multiply", "divide"):
+                if operation == "divide" and given[1] > 0:
+                    given[1] = self._add_functions(1, _FULL, given[1])
+                self._products[min(given), max(given)] += 1
+                degree = min(sum(given), _FULL)
+            elif degree > 0 and operation not in _SUMS | _KINKS | {"output"}:
+                degree = self._add_functions(1, 2 if operation == "square" else _FULL, degree)
+            self._passes[degree] += 1
+            degrees.append(degree)
+        self._fixed += 150 * len(degrees)
+        self._models += len(degrees)
+
+    def _add_functions(self, count: int, own: int, argument: int) -> int:
+        """Count functions of one degree with arguments of another. Return the results' degree."""
+        degree = min(own * argument, _FULL)
+        self._series += count
+        self._passes[degree] += count
+        if argument > 1:
+            self._compositions[own, argument] += min(count, _LANES_COST * -(-count // _LANES))
+        return degree
+
+    def cost(self, order: int) -> float:
+        d, cost = self._d, self._fixed + self._series * (200 + 35 * order)
+        cost += sum(each * self._row(min(k, order)) for k, each in self._passes.items())
+        pairs = sum(count * _pairs(d, *both, order) for both, count in self._products.items())
+        for (own, argument), count in self._compositions.items():
+            # Horner's rule, in which step k needs k degrees fewer.
+            pairs += count * sum(
+                _pairs(d, argument, argument * (own - k - 1), order - k)
+                for k in range(min(own, order))
+            )
+        return cost + 0.45 * pairs
+
+    def fits(self, order: int) -> bool:
+        return (
+            math.comb(2 * self._d + order, order) < POLICY.most_pairs
+            and self._models * self._row(order) < POLICY.most_numbers
+            and self.cost(order) < POLICY.most_cost
+        )
+
+    def _row(self, degree: int) -> int:
+        """Return the numbers that a model holds."""
+        return math.comb(self._d + degree, degree) + (self._d if degree else 0) + 20
+
+
+@cache
+def _pairs(d: int, first: int, second: int, order: int) -> int:
+    """Return the multiplications in a truncated product of polynomials with these degrees."""
+    return sum(
+        math.comb(d - 1 + k, k) * math.comb(d + min(second, order - k), d)
+        for k in range(min(first, order) + 1)
+    )
 
 
 def log_axes(network: Network, box: Bounds) -> list[int]:
@@ -93,5 +204,5 @@ def _smooth_neurons(layer: Dense) -> int:
     return int(smooth.sum())
 
 
-def _look_up(orders: dict[int, int], inputs: int) -> int:
-    return next((order for most, order in orders.items() if inputs <= most), 1)
+def _look_up(orders: Table, inputs: int) -> int:
+    return next((order for most, order in orders if inputs <= most), 1)
