@@ -23,9 +23,18 @@ _LEAST_PROBABILITY = 1e-4
 
 class _Wide(_base.BaseEstimator):  # type: ignore[misc,name-defined]
     def __init__(
-        self, width: int | None = None, activation: str = "tanh", random_state: Any = 0
+        self,
+        width: int | None = None,
+        activation: str = "tanh",
+        random_state: Any = 0,
+        depth: int | None = None,
     ) -> None:
+        self.depth = depth
         self.width, self.activation, self.random_state = width, activation, random_state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Estimators that were pickled before `depth` existed had one layer, and refit as they did.
+        super().__setstate__({"depth": 1} | state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -59,6 +68,7 @@ class _Wide(_base.BaseEstimator):  # type: ignore[misc,name-defined]
             X,
             targets,
             width=self.width,
+            depth=self.depth,
             activation=self.activation,
             sample_weight=sample_weight,
             groups=groups,
@@ -73,12 +83,13 @@ class _Wide(_base.BaseEstimator):  # type: ignore[misc,name-defined]
 
 
 class WideRegressor(_base.RegressorMixin, _Wide):  # type: ignore[misc,name-defined]
-    """Regression by one hidden layer, for one output or several.
+    """Regression by `wn.fit`, for one output or several.
 
     Args:
         width: the number of neurons. By default, as many as help.
         activation: any continuous one that is not a polynomial.
         random_state: a seed, a `RandomState` or None.
+        depth: the number of hidden layers. By default it is chosen, as in `wn.fit`.
 
     Attributes:
         approximation_: the fitted `wn.Approximation`, which can be saved or exported. It keeps

@@ -22,6 +22,7 @@ from .tails import (
     Probes,
     corner_probes,
     drift_probes,
+    face_probes,
     is_beyond,
     overshoot,
     scatter_probes,
@@ -59,7 +60,7 @@ class FitEvidence:
         members: a network for each fold, with its own neurons.
         tests: for each fold, the fit without its test rows.
         jackknife: with one fold, the fits without each batch of the most influential rows.
-        rivals: with one fold, any fits whose neurons were trained separately.
+        rivals: with one fold, any fits whose neurons were trained without some of those rows.
         draws: (k, d) inputs, with one for each set of replicates or near duplicates.
         total_draws: how many of those the whole table has.
         parts: the inputs of each of a few groups, if new rows fall in those and not between them.
@@ -115,6 +116,8 @@ def claim_for_fit(
             corners if evidence.jackknife else margins.FIT_CORNERS * corners,
             np.hypot(doubt(gap_probes(known.inputs)), jump_errors(network, known.inputs, scale)),
         ]
+        if evidence.rivals:
+            estimates.append(doubt(_probes(face_probes, evidence, rng)))
         if evidence.memory is not None:
             probes = drift_probes(draws, evidence.memory, rng)
             # Far from all the rows, fits can agree and all be wrong.

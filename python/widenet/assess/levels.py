@@ -100,6 +100,7 @@ class Levels:
         is_tied = self._are_tied(is_shared & (counts > 2) & (counts <= POLICY.coarse), order)
         self.gapped = np.flatnonzero(is_gapped & ~is_tied)
         self.is_crossed = bool(self.is_grid and settings >= POLICY.crossed * counts.max())
+        self._codes = np.setdiff1d(np.flatnonzero(is_code & is_shared & varies), self.gapped)
         is_pair = counts == 2
         self.paired = np.flatnonzero(is_pair & ~is_code & self.is_crossed)
         self.kept = np.flatnonzero(is_tied | (is_pair & (self.is_crossed | ~is_code)))
@@ -124,7 +125,12 @@ class Levels:
         return is_tied
 
     def on_kept_levels(self, points: Array) -> Array:
-        """Move (k, d) points to the nearest values that the inputs `kept` take in one row."""
+        """Move (k, d) points to the nearest values that the inputs `kept` take in one row.
+
+        Codes, which have nothing between their values, are rounded.
+        """
+        points = points.copy()
+        points[:, self._codes] = points[:, self._codes].round()
         if not len(self.kept):
             return points
         from scipy.spatial import KDTree

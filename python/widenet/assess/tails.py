@@ -31,6 +31,8 @@ class TailPolicy:
     end_rows: int = 100
     # The shapes of their tail that are believed: from a uniform law's to one of infinite variance.
     shapes: tuple[float, float] = (-1.0, 0.5)
+    # The probes at each end of an input.
+    face_probes: int = 256
     # With more inputs, a corner that holds a few rows reaches the middle of the box.
     most_corner_inputs: int = 6
     # If a corner lacks this many rows, as happens by chance once in 400, new rows avoid it too.
@@ -162,6 +164,28 @@ def corner_probes(inputs: Array, rows: float, rng: np.random.Generator) -> Probe
     places = (np.arange(n) + 0.5) / n
     points = [np.interp(q, places, x) for q, x in zip(quantiles.T, ordered.T, strict=True)]
     return Probes(np.column_stack(points), held * span / count * 2**d / rows)
+
+
+def face_probes(inputs: Array, rows: float, rng: np.random.Generator) -> Probes:
+    """Like `tail_probes`, for the ends of each input, which with many inputs hold no outer row.
+
+    One of the outermost rows along an input moves along it, to where few rows or none have been.
+    """
+    n, d = inputs.shape
+    if (parents := min(POLICY.end_rows, n // 3)) <= POLICY.empty_corner or d > POLICY.most_whitened:
+        return Probes(inputs[:0], np.zeros(0))
+    span, count = math.log(POLICY.empty_corner * POLICY.horizon), POLICY.face_probes
+    # The rows that should lie beyond each probe, in even steps of their logarithm.
+    held = POLICY.empty_corner * np.exp(-span * (np.arange(count) + 0.5) / count)
+    ranks = np.log(np.append(1 / POLICY.horizon, 1 + np.arange(parents)))
+    points = []
+    for sign in 1, -1:
+        for axis, end in enumerate(_furthest(sign * inputs)):
+            outermost = np.argsort(-sign * inputs[:, axis], kind="stable")[:parents]
+            values = np.append(end, sign * inputs[outermost, axis])
+            points.append(inputs[rng.choice(outermost, count)])
+            points[-1][:, axis] = sign * np.interp(np.log(held), ranks, values)
+    return Probes(np.vstack(points), np.tile(held * span / count / rows, 2 * d))
 
 
 def scatter_probes(inputs: Array, rows: float, rng: np.random.Generator) -> Probes:

@@ -102,7 +102,7 @@ def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
     depths = ENTRANTS.depths_with_few_inputs if inputs <= ENTRANTS.few_inputs else ENTRANTS.depths
     for depth, coordinates in zip(depths, (best, in_logs), strict=True):
         if (depth := request.depth or depth) <= most:
-            widths = _widths(activation, coordinates.frame.dimension, depth, most)
+            widths = first_widths(activation, coordinates.frame.dimension, depth, most)
             start = functools.partial(plain_start, activation, widths, request.rng)
             yield DeepContender(ground, *coordinates).begin(start, is_dense=True)
 
@@ -126,7 +126,7 @@ def _logarithmic(request: Request, plain: Coordinates) -> tuple[Coordinates, ...
     return tuple(found.get(k, plain) for k in chosen)
 
 
-def _widths(activation: str, inputs: int, depth: int, most: int) -> list[int]:
+def first_widths(activation: str, inputs: int, depth: int, most: int) -> list[int]:
     extra = ENTRANTS.extra_if_kinked * TRAITS[activation].piecewise_linear
     first = min(inputs + ENTRANTS.extra_first, ENTRANTS.most_first) + extra
     later = min(first + 1, ENTRANTS.later + extra)

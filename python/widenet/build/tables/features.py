@@ -67,19 +67,14 @@ def _grown(
     work: float,
     rng: np.random.Generator,
 ) -> FitWeights:
-    d, m = train.points.shape[1], train.targets.shape[1]
+    d = train.points.shape[1]
     best, lowest, idle = fit.weights, misfit(fit.weights, tune), 0
     while fit.work < work and idle < NEURONS.patience and lowest > NEURONS.exact:
         width, before = fit.weights.width, lowest
         count = min(max(math.ceil(NEURONS.growth * width), NEURONS.fewest_added), most - width)
         used = NEURONS.rows_per_weight * (width + count) * (d + 2)
         used = int(max(used, NEURONS.fewest_rows) * 2**idle)
-        # What is left unexplained counts as noise, and sets how much a large weight must earn.
-        noise = rms(best, tune) * math.sqrt(m / min(used, independent))
-        rows = train.take(slice(used))
-        slopes = SlopeUse.balanced(best, tune).within(used, len(rows.points)).rows(rows)
-        noise /= math.sqrt(1 + slopes.importance.sum() / rows.weights.sum())
-        fit.set_rows(*rows[:3], noise * NEURONS.ridge, noise * NEURONS.decay, derivatives=slopes)
+        load_rows(fit, best, train.take(slice(used)), tune, used, independent)
         if count:
             candidates = int(np.clip(NEURONS.candidates_each * count, *NEURONS.candidates))
             fit.grow(*propose(fit, candidates, None, rng), count)
@@ -91,6 +86,24 @@ def _grown(
                 break
         idle = 0 if lowest < NEURONS.stalled * before else idle + 1
     return best
+
+
+def load_rows(
+    fit: LeastSquares,
+    best: FitWeights,
+    rows: ScaledRows,
+    tune: ScaledRows,
+    used: int,
+    independent: float,
+    penalties: float = 1,
+) -> None:
+    """Give a fit its rows, of which `used` were wanted, with this share of the usual penalties."""
+    # What is left unexplained counts as noise, and sets how much a large weight must earn.
+    noise = penalties * max(rms(best, tune), NEURONS.exact)
+    noise *= math.sqrt(rows.targets.shape[1] / min(used, independent))
+    slopes = SlopeUse.balanced(best, tune).within(used, len(rows.points)).rows(rows)
+    noise /= math.sqrt(1 + slopes.importance.sum() / rows.weights.sum())
+    fit.set_rows(*rows[:3], noise * NEURONS.ridge, noise * NEURONS.decay, derivatives=slopes)
 
 
 def draw_neurons(trained: FitWeights, points: Array, count: int, rng: np.random.Generator) -> Array:

@@ -1,5 +1,6 @@
-"""One hidden layer for a table of data."""
+"""A network for a table of data."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from ...core.network import Network, with_columns
 from ...core.progress import progress_line
 from ...problem.approximation import Approximation, with_claim
 from ...solvers.neurons import check_universal
-from .folds import InfluentialRows, hidden_layer, needs_rival, solve_fold
+from ..growth.entrants import ENTRANTS
+from .folds import FoldResult, InfluentialRows, deep_layers, hidden_layer, needs_rival, solve_fold
 from .grouping import (
     GroupIndex,
     Grouping,
@@ -26,7 +28,7 @@ from .grouping import (
 from .keys import renumbered, row_keys
 from .kriged import fit_by_kriging, suits_kriging
 from .passes import Factors, Leverage, factor_beyond, influential_beyond
-from .policy import READOUT, SLOPES
+from .policy import DEPTH, READOUT, SAMPLE, SLOPES
 from .readings import Fit, fit_best_reading
 from .readout import HiddenLayer
 from .sample import Observations, RowSample
@@ -40,13 +42,14 @@ def fit(
     y: Any,
     *,
     width: int | None = None,
+    depth: int | None = None,
     activation: str = "tanh",
     sample_weight: Any = None,
     groups: Any = None,
     jacobian: Any = None,
     seed: int = 0,
 ) -> Approximation:
-    """Return a network with one hidden layer that predicts `y` from `X`.
+    """Return a network that predicts `y` from `X`.
 
     Its `.errors` estimate each output's root mean square error on new rows of the same kind.
     Replicates, near duplicates, clusters and blocks of a series are held out together, and then
@@ -57,7 +60,10 @@ def fit(
         X: (n, d) inputs, or (n,). After a data frame, the model reads frames by column name. Dask
             arrays and frames are read a chunk at a time, usually in three passes.
         y: (n,) or (n, m) targets.
-        width: the number of neurons. By default, as many as help, up to 2,048.
+        width: the number of neurons, in all the layers together. By default, as many as help, up
+            to 2,048.
+        depth: the number of hidden layers. By default it is one, unless no `width` is given, the
+            table has over 1,500 independent rows, and more layers are clearly better.
         activation: any continuous one that is not a polynomial.
         sample_weight: (n,) weights on the rows' squared errors.
         groups: (n,) labels of any kind. Rows with one label are held out together, so the error is
@@ -68,6 +74,9 @@ def fit(
     """
     activation = check_universal(activation)
     width = None if width is None else positive_integer(width, "width")
+    depth = None if depth is None else positive_integer(depth, "depth")
+    if depth and depth > min(width or DEPTH.most, DEPTH.most):
+        raise ValueError(f"depth must be at most width, and at most {DEPTH.most}, not {depth}")
     table = ChunkedTable(X, y, sample_weight, groups, jacobian)
     if table.rows < 2:
         raise ValueError("fit needs at least 2 rows, to hold one out, but got 1 sample")
@@ -78,13 +87,17 @@ def fit(
     sample = RowSample(table, rng)
     levels = Levels(sample.rows.inputs, np.argsort(sample.rows.positions))
     grouping = group_rows(sample, levels, table.has_labels)
+    is_large = grouping.count > SAMPLE.most_groups_for_folds
+    may_deepen = is_large and len(sample.scaling.axes) <= DEPTH.most_inputs
+    if depth is None and (width or not may_deepen or activation in ENTRANTS.never_deep):
+        depth = 1
 
     def train(rows: RowSample) -> Fit:
         return fit_best_reading(
             rows,
             grouping,
             levels,
-            lambda by: _cross_validate(table, rows, by, activation, width, rng),
+            lambda by: _cross_validate(table, rows, by, activation, depth, width, rng),
         )
 
     network, evidence = train(sample)
@@ -92,7 +105,7 @@ def fit(
         sample = sample.with_slopes()
         check_derivatives(sample, grouping, network, table.columns, rng)
         network, evidence = _unless_worse(train(sample), (network, evidence))
-    if width is None and suits_kriging(sample, grouping, levels, evidence):
+    if width is None and depth == 1 and suits_kriging(sample, grouping, levels, evidence):
         kriged = fit_by_kriging(sample, grouping, evidence, activation, table.scalar, *rng.spawn(1))
         network, evidence = kriged or (network, evidence)
     claim = claim_for_fit(network, evidence, levels, sample.extent, rng)
@@ -114,39 +127,55 @@ def _cross_validate(
     sample: RowSample,
     grouping: Grouping,
     activation: str,
+    depth: int | None,
     width: int | None,
     rng: np.random.Generator,
 ) -> tuple[Network, FitEvidence]:
     """Fit each split, and return the network with what was measured of it."""
     scaling = sample.scaling
     splits = make_splits(sample, grouping, rng)
-    folds = len(splits)
+    folds, is_deep = len(splits), (depth or 1) > 1
     averaged = width is None or width >= READOUT.narrowest_averaged * folds
     # A group that no neuron was trained on can be learnt only by spare ones.
     any_width = width is None and not grouping.tunes_by_row
-    with progress_line("fit") as report:
-        report("training neurons")
-        shares = [(width + k) // folds if width and averaged else width for k in range(folds)]
-        layers = [
-            hidden_layer(sample, grouping, split, activation, share, folds, rng)
-            for split, share in zip(splits, shares, strict=True)
-        ]
-        report(
-            f"solving for {sum(len(x.neurons) for x in layers):,} neurons on {table.rows:,} rows"
-        )
-        influential, beyond = _read_the_rest(table, sample, grouping, splits, layers, rng)
-        results = [
+    shares = [(width + k) // folds if width and averaged else width for k in range(folds)]
+
+    def solve(layers: list[HiddenLayer]) -> list[FoldResult]:
+        neurons = sum(len(layer.neurons) for layer in layers)
+        report(f"solving for {neurons:,} neurons on {table.rows:,} rows")
+        beyond = _factor_the_rest(table, sample, grouping, splits, layers, influential)
+        return [
             solve_fold(sample, grouping, split, layer, influential, factors, any_width)
             for split, layer, factors in zip(splits, layers, beyond, strict=True)
         ]
-        rivals = []
-        if needs_rival(layers[0], results[0]):
+
+    with progress_line("fit") as report:
+        report("training neurons")
+        layers = [
+            hidden_layer(sample, grouping, split, activation, share, folds, rng)
+            for split, share in list(zip(splits, shares, strict=True))[: 1 if is_deep else folds]
+        ]
+        influential = _influential(table, sample, grouping, splits, layers[0], rng)
+        # Rows beyond the sample take long to read, so they wait for the choice of depth.
+        results = [] if is_deep or sample.is_partial else solve(layers)
+        bar = math.inf if is_deep else (results or layers)[0].tuned
+        deep = []
+        if is_deep or (depth is None and folds == 1 and bar > DEPTH.good_enough):
+            report("training several layers")
+            (own,) = rng.spawn(1)
+            for split, share in zip(splits, shares, strict=True):
+                shape = activation, depth, share
+                found = deep_layers(sample, grouping, split, influential, shape, folds, bar, own)
+                deep += [found] if found else []
+        if deep or not results:
+            results = solve([layer for layer, _ in deep] or layers)
+        rivals = [rival for _, rival in deep if results[0].jackknife]
+        if not deep and needs_rival(layers[0], results[0]):
             report("training a second network to compare")
-            layer = hidden_layer(sample, grouping, splits[0], activation, width, 1, rng)
-            rival = solve_fold(
-                sample, grouping, splits[0], layer, influential, [None, None], any_width
-            )
-            rivals.append(scaling.network([rival.weights]))
+            fewer, split = influential.thinned(splits[0])
+            layer = hidden_layer(sample, grouping, split, activation, width, 1, rng)
+            rival = solve_fold(sample, grouping, split, layer, fewer, [None, None], any_width)
+            rivals.append(rival.weights)
 
     returned = results if averaged else results[:1]
     network = scaling.network([result.weights for result in returned], table.scalar)
@@ -161,7 +190,7 @@ def _cross_validate(
         members=[scaling.network([result.weights]) for result in results],
         tests=[result.test for result in results],
         jackknife=results[0].jackknife,
-        rivals=rivals,
+        rivals=[scaling.network([rival]) for rival in rivals],
         draws=draws,
         total_draws=total_draws,
         parts=[] if parts is None else [sample.rows.inputs[parts == k] for k in np.unique(parts)],
@@ -188,29 +217,38 @@ def _draws(
     return np.vstack([inputs[np.sort(first)], far.inputs]), total
 
 
-def _read_the_rest(
+def _influential(
+    table: ChunkedTable,
+    sample: RowSample,
+    grouping: Grouping,
+    splits: list[Split],
+    layer: HiddenLayer,
+    rng: np.random.Generator,
+) -> InfluentialRows:
+    # Folds test every row. One split tests few, and would miss those that hold most of the error.
+    if len(splits) > 1 or len(splits[0].train) == len(sample.rows):
+        return InfluentialRows.none(sample)
+    rows, groups = sample.rows, grouping.numbers
+    leverage = Leverage.of(layer, sample, sample.scaling(rows[splits[0].train]), rng)
+    if sample.is_partial:
+        far = influential_beyond(table, sample, leverage)
+        found, own = GroupIndex(sample, grouping)(far), -1 - renumbered(row_keys(far.inputs))
+        rows, groups = rows + far, np.append(groups, np.where(found < 0, own, found))
+    return InfluentialRows.among(rows, groups, leverage(rows), len(sample.rows))
+
+
+def _factor_the_rest(
     table: ChunkedTable,
     sample: RowSample,
     grouping: Grouping,
     splits: list[Split],
     layers: list[HiddenLayer],
-    rng: np.random.Generator,
-) -> tuple[InfluentialRows, list[Factors]]:
-    """Return the influential rows, and each fold's factors of the others beyond the sample."""
-    index = GroupIndex(sample, grouping) if sample.is_partial else None
-    influential = InfluentialRows.none(sample)
-    # Folds test every row. One split tests few, and would miss those that hold most of the error.
-    if len(splits) == 1 and len(splits[0].train) < len(sample.rows):
-        rows, groups = sample.rows, grouping.numbers
-        leverage = Leverage.of(layers[0], sample, sample.scaling(rows[splits[0].train]), rng)
-        if index:
-            far = influential_beyond(table, sample, leverage)
-            found, own = index(far), -1 - renumbered(row_keys(far.inputs))
-            rows, groups = rows + far, np.append(groups, np.where(found < 0, own, found))
-        influential = InfluentialRows.among(rows, groups, leverage(rows), len(sample.rows))
-    if index is None:
-        return influential, [[None, None]] * len(splits)
+    influential: InfluentialRows,
+) -> list[Factors]:
+    """Return each fold's factors of the rows beyond the sample, but for the influential."""
+    if not sample.is_partial:
+        return [[None, None]] * len(splits)
     held_out = [np.unique(grouping.numbers[np.append(*split[1:])]) for split in splits]
     skipped = np.union1d(sample.positions, influential.rows.positions)
     folds = list(zip(layers, held_out, strict=True))
-    return influential, factor_beyond(table, sample.scaling, index, folds, skipped)
+    return factor_beyond(table, sample.scaling, GroupIndex(sample, grouping), folds, skipped)

@@ -1,19 +1,22 @@
 """The network for one split of a table, and its refits without some of the rows."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...assess.generalization import Refit
 from ...core.arguments import Array
-from ...solvers.weights import FitWeights
+from ...solvers.starts import outputs_of
+from ...solvers.weights import FitWeights, with_ones
+from .deep import TrainingRows, race
 from .features import axis_neurons, draw_neurons, train_neurons
 from .grouping import Grouping, Split
 from .keys import renumbered
-from .misfits import SlopeUse
+from .misfits import SlopeUse, rms
 from .passes import Factors
-from .policy import JACKKNIFE, NEURONS, READOUT, SLOPES
+from .policy import DEPTH, JACKKNIFE, NEURONS, READOUT, SLOPES
 from .readout import HiddenLayer, choose_regularization, residual_squares, tame_readout
 from .sample import Observations, RowSample
 
@@ -50,6 +53,15 @@ class InfluentialRows(NamedTuple):
         batches = ranks[chosen] % JACKKNIFE.batches
         return cls(rows[chosen], chosen[chosen < sampled], groups[chosen], batches)
 
+    def thinned(self, split: Split) -> tuple["InfluentialRows", Split]:
+        """Return these rows and a split without some batches, for a rival to be blind to."""
+        kept = self.batches >= JACKKNIFE.hidden_batches
+        is_kept = kept[: len(self.sampled)]
+        hidden = self.sampled[~is_kept]
+        rest = self.rows[kept], self.sampled[is_kept], self.groups[kept], self.batches[kept]
+        train = split.train[~np.isin(split.train, hidden)]
+        return InfluentialRows(*rest), split._replace(train=train)
+
 
 class FoldResult(NamedTuple):
     """The weights from all the rows, and the evidence of their error.
@@ -58,12 +70,22 @@ class FoldResult(NamedTuple):
         test: the fit without the test rows.
         jackknife: the fits without each batch of influential rows.
         squares_beyond: (m,) weighted sums of squared residuals on the other rows beyond the sample.
+        tuned: the misfit on the tuning rows, before they joined.
     """
 
     weights: FitWeights
     test: Refit
     jackknife: list[Refit]
     squares_beyond: Array
+    tuned: float
+
+
+def training_rows(sample: RowSample, grouping: Grouping, split: Split) -> TrainingRows:
+    train, tune = (sample.scaling(sample.rows[part]) for part in split[:2])
+    n = len(split.train)
+    # A group's rows are worth between one row and all of them.
+    independent = math.sqrt(n * len(np.unique(grouping.numbers[split.train])))
+    return TrainingRows(train, tune, n if grouping.rows_are_independent else independent)
 
 
 def hidden_layer(
@@ -76,13 +98,10 @@ def hidden_layer(
     rng: np.random.Generator,
 ) -> HiddenLayer:
     """Train some neurons and draw the rest: `width` in all, or as many as may help."""
-    train, tune = (sample.scaling(sample.rows[part]) for part in split[:2])
+    train, tune, independent = training_rows(sample, grouping, split)
     n = len(split.train)
     equations = n + np.isfinite(train.slopes).all(axis=1).sum()
     most = width or min(READOUT.widths[-1] // folds, READOUT.neurons_per_row * int(equations))
-    # A group's rows are worth between one row and all of them.
-    independent = math.sqrt(n * len(np.unique(grouping.numbers[split.train])))
-    independent = n if grouping.rows_are_independent else independent
     work = NEURONS.work / folds * (SLOPES.more_work if train.slopes.size else 1)
     trained, noise = train_neurons(train, tune, independent, activation, most, work, rng)
     own, d = trained.hidden, train.points.shape[1]
@@ -96,9 +115,49 @@ def hidden_layer(
     if width is None and sample.is_partial:
         # The full table takes long, so the sample shows first how wide is worth trying.
         rounding = sample.rounding * math.sqrt(n)
-        useful = choose_regularization(layer, layer.factor(train), tune, rounding, True).width
-        return layer.first(max(READOUT.beyond_sample_growth * useful, READOUT.beyond_sample_width))
+        useful, _, tuned = choose_regularization(layer, layer.factor(train), tune, rounding, True)
+        width = max(READOUT.beyond_sample_growth * useful, READOUT.beyond_sample_width)
+        return layer.first(width)._replace(tuned=tuned)
     return layer
+
+
+def deep_layers(
+    sample: RowSample,
+    grouping: Grouping,
+    split: Split,
+    influential: InfluentialRows,
+    shape: tuple[str, int | None, int | None],
+    folds: int,
+    bar: float,
+    rng: np.random.Generator,
+) -> tuple[HiddenLayer, FitWeights] | None:
+    """Train several hidden layers, or return None unless they clearly beat the misfit `bar`.
+
+    `shape` is the activation, the depth and the neurons in all, of which the last two may be None.
+
+    Returns:
+        The layers, and their rival: the network as it was halfway, when it had not seen some of the
+        influential rows. All their weights bend to such rows, so the readout's jackknife is blind.
+    """
+    activation, depth, width = shape
+    work, most = DEPTH.work / folds, width or READOUT.widths[-1] // folds
+    some = training_rows(sample, grouping, influential.thinned(split)[1])
+    if not (training := race(some, activation, depth, most, work, bar, rng)):
+        return None
+    rival, rows = training.best, training_rows(sample, grouping, split)
+    training.go_on_with(rows)
+    if training.lowest > DEPTH.gain * bar:
+        return None
+    trained, (train, tune, independent) = training.best, rows
+    neurons, n = trained.hidden, len(split.train)
+    if width:
+        entering = outputs_of(trained.inner, with_ones(train.points))[:, :-1]
+        drawn = draw_neurons(replace(trained, inner=()), entering, width - trained.neurons, rng)
+        neurons = np.vstack([neurons, drawn])
+    slopes = SlopeUse.balanced(trained, tune).within(SLOPES.solved / folds, n)
+    noise, repeats = rms(trained, tune), n / independent
+    layer = HiddenLayer(activation, neurons, trained.width, noise, repeats, slopes, trained.inner)
+    return layer, rival
 
 
 def solve_fold(
@@ -132,7 +191,7 @@ def solve_fold(
         qr.merge(free)
     in_tune, in_test = (np.isin(influential.groups, grouping.numbers[part]) for part in split[1:])
     fitted = sample.total_weight / scaling.mean_weight if sample.is_partial else len(split.train)
-    width, ridges = choose_regularization(
+    width, ridges, tuned = choose_regularization(
         layer,
         layer.factor(scaling(influential.rows[~in_tune & ~in_test]), qr.copy()),
         scaling(rows[split.tune]),
@@ -156,7 +215,7 @@ def solve_fold(
     squares = np.zeros(len(scaling.y_scale))
     for factor in filter(None, beyond):
         squares += residual_squares(factor, weights.readout) * scaling.mean_weight
-    return FoldResult(weights, test, jackknife, squares)
+    return FoldResult(weights, test, jackknife, squares, tuned)
 
 
 def needs_rival(layer: HiddenLayer, result: FoldResult) -> bool:

@@ -197,6 +197,60 @@ class NeuronPolicy:
 
 
 @dataclass(frozen=True)
+class DepthPolicy:
+    """When several hidden layers are tried, and how they are trained. `bench/run fit_depth`."""
+
+    most: int = 16
+    # One layer within this share of the outputs' spread has done well, and is left alone.
+    good_enough: float = 1e-5
+    # Otherwise depth must leave this share of its misfit on the tuning rows.
+    gain: float = 0.7
+    # Up to this many times that misfit counts as the same.
+    alike: float = 1.2
+    # With more inputs, the first layer alone has more weights than a step moves.
+    most_inputs: int = 100
+    # The layers of the dense start, if no depth is given.
+    layers: int = 5
+    # The rows that starts are shaped on.
+    start_rows: int = 3000
+    # Multiply-adds for the winner of the race. As many again follow, with the outer rows.
+    work: float = 1e11
+    # Each stage doubles the work. The last few are the leader's alone,
+    stages: int = 7
+    stages_alone: int = 2
+    # and none follows one that leaves this share of the misfit.
+    stalled: float = 0.9
+    # A round has this many steps, each with so many corrections. A stage ends after some idle
+    # rounds, or near the Gram matrix's rounding.
+    steps: int = 10
+    corrections: int = 4
+    patience: int = 3
+    exact: float = 1e-8
+    # A round fits at least this many rows, and this many for each weight.
+    fewest_rows: int = 800
+    rows_per_weight: int = 6
+    # They grow by the second factor if the tuning error is the first factor above their own.
+    overfitted: float = 1.4
+    more_rows: float = 1.4
+    # The penalties, as a share of one layer's: at least this, since they bias a product of weights
+    # more, and this times the weights for each row.
+    penalties: float = 0.5
+    penalty_per_share: float = 2.0
+    # Steps gain more than neurons do, so it widens only if its work grows by this factor before
+    # its loss falls to this share.
+    slow_work: float = 1.4
+    fast_gain: float = 0.4
+    # It then gains this share of its weights, or at least so many, within two limits.
+    growth: float = 0.15
+    least_growth: int = 25
+    fewest_rows_per_weight: float = 3
+    most_weights: int = 1200
+    # A larger network must lower the misfit by this power of its size.
+    size_power: float = 0.25
+    gently: bool = True
+
+
+@dataclass(frozen=True)
 class ReadoutPolicy:
     """How the width and the ridge penalty are chosen."""
 
@@ -231,6 +285,8 @@ class JackknifePolicy:
     most_share: float = 0.08
     # Each batch costs a solve. With fewer, a row would too often lose its neighbours as well.
     batches: int = 6
+    # A rival's neurons are trained without this many of them, or both would bend alike to them all.
+    hidden_batches: int = 2
     # Leverage only ranks rows, so the trained neurons and this many more will do,
     drawn_neurons: int = 96
     # and a random projection to this many numbers.
@@ -261,4 +317,4 @@ class SlopePolicy:
 
 SAMPLE, NEIGHBOURS, SERIES = SamplePolicy(), NeighbourPolicy(), SeriesPolicy()
 NEURONS, READOUT, JACKKNIFE = NeuronPolicy(), ReadoutPolicy(), JackknifePolicy()
-READING, SLOPES = ReadingPolicy(), SlopePolicy()
+READING, SLOPES, DEPTH = ReadingPolicy(), SlopePolicy(), DepthPolicy()

@@ -13,7 +13,8 @@ import numpy as np
 from ...assess.gaps import gap_points
 from ...core.arguments import Array
 from ...core.extension import native
-from ...solvers.weights import FitWeights, with_ones
+from ...solvers.weights import FitWeights, as_stack, with_ones
+from ...solvers.weights import HiddenLayer as InnerLayer
 from .misfits import SlopeUse, misfit, rms
 from .neighbours import centres
 from .policy import NEURONS, READOUT
@@ -32,7 +33,8 @@ class HiddenLayer(NamedTuple):
     """(H, r + 1) neurons, of which the first `trained` were trained, and left this `noise`.
 
     `repeats` rows are worth one independent row, so penalties weigh that many times less.
-    Rows that have slopes are fitted as `slopes` says.
+    Rows that have slopes are fitted as `slopes` says. The neurons read the `inner` layers, if any.
+    `tuned` is their best misfit on the tuning rows, if that has been found.
     """
 
     activation: str
@@ -41,6 +43,8 @@ class HiddenLayer(NamedTuple):
     noise: float
     repeats: float
     slopes: SlopeUse
+    inner: tuple[InnerLayer, ...] = ()
+    tuned: float = math.inf
 
     def first(self, width: int) -> "HiddenLayer":
         return self._replace(neurons=self.neurons[:width])
@@ -53,29 +57,35 @@ class HiddenLayer(NamedTuple):
         if len(rows.points):
             # An array that Dask has sent may be unaligned.
             neurons, extra = np.require(self.neurons, requirements="A"), self.slopes.rows(rows)
+            points = with_ones(np.vstack([rows.points, rows.points[extra.at]]))
+            tangents = np.column_stack([extra.tangents, np.zeros(len(extra.at))])
+            if self.inner:
+                stack = [(np.require(w, requirements="A"), f) for w, f in as_stack(self.inner)]
+                points, tangents = native.forward(points, stack, tangents)
             qr.add_features(
-                with_ones(np.vstack([rows.points, rows.points[extra.at]])),
+                points,
                 np.vstack([rows.targets, extra.targets]),
                 np.sqrt(np.append(rows.weights, extra.importance))[:, None],
                 neurons,
                 self.activation,
-                np.column_stack([extra.tangents, np.zeros(len(extra.at))]),
+                tangents,
             )
         return qr
 
     def with_readout(self, readout: Array) -> FitWeights:
         neurons = self.neurons[: len(readout) - 1]
-        return FitWeights(self.activation, neurons, neurons != 0, readout)
+        return FitWeights(self.activation, neurons, neurons != 0, readout, self.inner)
 
     def solve(self, qr: native.StreamingQR, width: int) -> FitWeights:
         return self.with_readout(qr.solve(width + 1))
 
 
 class Regularization(NamedTuple):
-    """How many neurons are used, and the (1 + H,) penalties on the constant and on each."""
+    """The neurons used, the (1 + H,) penalties on the constant and each, and the tuning misfit."""
 
     width: int
     ridges: Array
+    tuned: float
 
 
 def choose_regularization(
@@ -92,7 +102,7 @@ def choose_regularization(
     tie = 1 + READOUT.tie / (len(tune.weights) + READOUT.tie_rows)
     ridge, applied = max(rounding, READOUT.ridges[0] * noise), np.zeros(size + 1)
     trained_ridge = NEURONS.ridge * noise * math.sqrt(layer.repeats)
-    best, lowest = Regularization(size, np.full(size + 1, rounding)), math.inf
+    best, lowest = Regularization(size, np.full(size + 1, rounding), math.inf), math.inf
     while ridge < READOUT.ridges[1] * noise + 2 * rounding:
         # Trained neurons keep the ridge that they were trained with, and the constant has none.
         wanted = np.full(size + 1, ridge)
@@ -104,7 +114,7 @@ def choose_regularization(
         error = min(errors.values())
         if error <= tie * lowest:
             width = next(w for w in errors if errors[w] <= tie * error)
-            best, lowest = Regularization(int(width), wanted), min(error, lowest)
+            best, lowest = Regularization(int(width), wanted, errors[width]), min(error, lowest)
         elif error > READOUT.past_minimum * lowest:
             break
     return best

@@ -10,7 +10,8 @@ import numpy as np
 
 from ...assess.generalization import WeightedRows
 from ...core.arguments import FLOAT64, Array
-from ...core.network import Network, shallow
+from ...core.layers import Dense
+from ...core.network import Network
 from ...solvers.frames import Frame
 from ...solvers.weights import FitWeights
 from .keys import label_keys, row_keys
@@ -106,10 +107,18 @@ class Scaling(NamedTuple):
 
     def network(self, members: list[FitWeights], scalar: bool = False) -> Network:
         """Return the mean of some networks, on the table's own scales."""
-        W, b = self.frame.unfold(np.vstack([member.hidden for member in members]))
+        from scipy.linalg import block_diag
+
+        first, *later = zip(*(member.layers for member in members), strict=True)
+        W, b = self.frame.unfold(np.vstack([each.weights for each in first]))
+        layers = [Dense(W, b, first[0].activation)]
+        for level in later:
+            W = block_diag(*(each.weights[:, :-1] for each in level))
+            b = np.concatenate([each.weights[:, -1] for each in level])
+            layers.append(Dense(W, b, level[0].activation))
         v = np.vstack([member.readout[1:] for member in members]) * (self.y_scale / len(members))
         c = np.mean([member.readout[0] for member in members], axis=0) * self.y_scale
-        return shallow(W, b, v[:, 0] if scalar else v.T, c + self.y_centre, members[0].activation)
+        return Network([*layers, Dense(v.T, c + self.y_centre)], scalar=scalar)
 
 
 class _FirstPass(NamedTuple):
