@@ -79,6 +79,12 @@ def test_three_rows(y):
     assert model.network.widths == (1, 1) and np.abs(model([0, 1, 2]) - y).max() <= np.ptp(y) + 1e-9
 
 
+def test_constant_inputs_give_the_mean():
+    y = peak(points(1700))
+    model = wn.fit(np.zeros((1700, 4)), y, depth=2)
+    assert abs(model(np.zeros(4)) - y.mean()) < 0.1 * y.std()
+
+
 @pytest.mark.parametrize("options", [{"depth": 0}, {"depth": 17}, {"depth": 3, "width": 2}])
 def test_bad_depths(options):
     with pytest.raises(ValueError, match="depth must be"):

@@ -157,7 +157,8 @@ def _candidates(
     entering = outputs_of(layers[:index], points)
 
     def standardised(weights: Array) -> Array:
-        return np.asarray(weights / ((entering @ weights.T).std(axis=0)[:, None] + 1e-100))
+        least = 1e-12 * np.abs(weights).max(axis=1) + 1e-100  # What enters may be constant.
+        return np.asarray(weights / ((entering @ weights.T).std(axis=0) + least)[:, None])
 
     def log_uniform(low: float, high: float) -> Array:
         return np.exp(rng.uniform(math.log(low), math.log(high), (count, 1)))

@@ -122,7 +122,7 @@ class DeepTraining:
             room = min(equations / DEPTH.fewest_rows_per_weight, DEPTH.most_weights) - count
             if room > 0 and neurons > 0:
                 more = max(DEPTH.growth * count, DEPTH.least_growth)
-                widen(fit, min(more, room), neurons, self._is_dense and DEPTH.gently, self._rng)
+                widen(fit, min(more, room), neurons, self._is_dense and not has_settled, self._rng)
 
 
 def _starts(
@@ -164,6 +164,4 @@ def race(
         field = [each for each in field if each.outlook(left + 1) <= needed]
         if not field or all(min(each.gains[-2:]) > DEPTH.stalled for each in field):
             break
-        if left <= DEPTH.stages_alone:
-            field = [min(field, key=lambda each: each.outlook(1))]
     return leader if leader.outlook(1) <= DEPTH.gain * bar else None

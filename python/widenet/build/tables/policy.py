@@ -213,12 +213,11 @@ class DepthPolicy:
     layers: int = 5
     # The rows that starts are shaped on.
     start_rows: int = 3000
-    # Multiply-adds for the winner of the race. As many again follow, with the outer rows.
-    work: float = 1e11
-    # Each stage doubles the work. The last few are the leader's alone,
+    # Multiply-adds for each start that lasts. The winner gets as many again, with the outer rows.
+    work: float = 1.3e11
+    # Each stage doubles the work. A start drops out once it cannot catch the leader at its pace,
     stages: int = 7
-    stages_alone: int = 2
-    # and none follows one that leaves this share of the misfit.
+    # and the race ends after two stages that each leave this share of the misfit.
     stalled: float = 0.9
     # A round has this many steps, each with so many corrections. A stage ends after some idle
     # rounds, or near the Gram matrix's rounding.
@@ -247,7 +246,6 @@ class DepthPolicy:
     most_weights: int = 1200
     # A larger network must lower the misfit by this power of its size.
     size_power: float = 0.25
-    gently: bool = True
 
 
 @dataclass(frozen=True)
