@@ -195,16 +195,16 @@ def test_damage_to_any_layer_is_in_the_bound(activation):
 
 def test_each_cell_pays_for_its_own_error():
     def f(X):
-        return np.log(np.exp(8 * X[:, 0]) + 3000 * X[:, 1])
+        return np.log(np.exp(8 * X[:, 0]) + 1e5 * X[:, 1])
 
     network, layout = built(decomposed(f, SQUARE), 1e-9)
-    network = changed(network, 0, lambda w, b: np.add(b, 1e-6 * (w[:, 0] != 0), b))
+    network = changed(network, 0, lambda w, b: np.multiply(w, [1 + 1e-6, 1], w))
     cuts = [Cut(k, 0, (k + 1) / 20) for k in range(19)]
-    breaks = np.geomspace(1e-4, 1, 25).tolist()
+    breaks = np.geomspace(2e-6, 1, 35).tolist()
     pieces = [x._replace(breaks=breaks if x.layer else np.arange(20) / 20) for x in layout.pieces]
     (whole,), _ = check(network, layout, ABSOLUTE)
     (by_cells,), _ = check(network, layout._replace(cuts=cuts, pieces=pieces), ABSOLUTE)
-    assert grid_errors(network, f)[0].max() <= by_cells < 5e-6 and whole > 1e-3
+    assert grid_errors(network, f)[0].max() <= by_cells < 4e-5 and whole > 1e-3
 
 
 def test_a_piece_is_proved_beyond_its_range_too():

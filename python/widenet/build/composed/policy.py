@@ -171,7 +171,7 @@ class ShrinkingPolicy:
     steps: int = 40
     goal: float = 0.7
     # It is given up if this gain in every step that is left would not get there.
-    best_gain: float = 1.25
+    best_gain: float = 1.4
     # The first damping, its factor after each trial, and the trials of one step.
     damping: float = 1
     factor: float = 4
