@@ -6,6 +6,7 @@ rows disagree at probes, as in the jackknife. The claim is the largest of these 
 the error between the levels of a grid added.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -25,6 +26,7 @@ from .tails import (
     face_probes,
     is_beyond,
     overshoot,
+    peak_probes,
     scatter_probes,
     tail_probes,
 )
@@ -116,6 +118,9 @@ def claim_for_fit(
             corners if evidence.jackknife else margins.FIT_CORNERS * corners,
             np.hypot(doubt(gap_probes(known.inputs)), jump_errors(network, known.inputs, scale)),
         ]
+        if evidence.jackknife:
+            peaks = _peak_probes(network, evidence, measured, rng)
+            estimates.append(doubt(peaks) * _steepness(network, evidence, peaks, spread))
         if evidence.rivals:
             estimates.append(doubt(_probes(face_probes, evidence, rng)))
         if evidence.memory is not None:
@@ -168,6 +173,29 @@ def _probes(
     sizes = np.array([len(part) for part in evidence.parts])
     weights = np.repeat(sizes / sizes.sum(), [len(share) for share in shares])
     return Probes(np.vstack(points), np.concatenate(shares) * weights)
+
+
+def peak_heights(targets: Array) -> Array:
+    """Return (n, m) distances from the median in standard deviations, or 0 where they are usual."""
+    heights = np.abs(targets - np.median(targets, axis=0)) / (targets.std(axis=0) + 1e-300)
+    return np.where(heights > margins.FIT_USUAL_PEAK, heights, 0)
+
+
+def _peak_probes(
+    network: Network, evidence: FitEvidence, measured: Array, rng: np.random.Generator
+) -> Probes:
+    """Return probes at which an output with a long tail passes all its known values."""
+    targets = evidence.known.targets / evidence.scale
+    soars = peak_heights(targets).any(axis=0) & (measured < margins.FIT_PEAK_NOISE)
+    if not soars.any():
+        return Probes(evidence.draws[:0], np.zeros(0))
+
+    def is_record(points: Array) -> Array:
+        values = network(points).reshape(len(points), len(soars)) / evidence.scale
+        is_out = (values < targets.min(axis=0)) | (values > targets.max(axis=0))
+        return np.asarray(is_out[:, soars].any(axis=1))
+
+    return _probes(functools.partial(peak_probes, is_record=is_record), evidence, rng)
 
 
 def _steepness(network: Network, evidence: FitEvidence, corners: Probes, spread: Array) -> Array:

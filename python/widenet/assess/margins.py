@@ -85,6 +85,9 @@ FIT_CORNERS = 1.8
 # An output that is over this many standard deviations from its median in a corner multiplies that
 # in proportion, up to a limit. `bench/run fit_claims`.
 FIT_USUAL_PEAK, FIT_STEEPEST = 4.0, 3.0
+# With many inputs such a peak is sought, unless the error is already this share of the output's
+# spread, which a few new rows can hardly triple. `bench/run fit_depth`.
+FIT_PEAK_NOISE = 0.05
 # Each side of the rows' box that a series drifts beyond it costs this many standard deviations of
 # the output. `bench/run fit_claims`.
 FIT_OVERSHOOT = 8.0

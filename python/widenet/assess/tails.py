@@ -6,6 +6,7 @@ mean so that one outlier does not set it. Bounded inputs give an index near zero
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,6 +44,8 @@ class TailPolicy:
     # unless this many of them are this much further from the rows than those are from each other.
     scouts: int = 128
     apart: float = 1.1
+    # The most values in the probes among which a peak is sought.
+    peak_values: int = 2**20
     # A random walk's memory is about a sixth of its length, and over as many rows again it moves
     # 1.2 times as far as its rows are from each other.
     drift: float = 6.0
@@ -194,17 +197,37 @@ def scatter_probes(inputs: Array, rows: float, rng: np.random.Generator) -> Prob
     With few rows for many inputs, new rows go much further along any one direction.
     """
     n, d = inputs.shape
-    nothing = Probes(inputs[:0], np.zeros(0))
     if n > POLICY.most_scattered_rows or (d <= POLICY.most_corner_inputs and n >= 2**d) or n < 3:
-        return nothing
+        return Probes(inputs[:0], np.zeros(0))
+    return _shuffled(inputs, max(POLICY.scattered_values // d, POLICY.probes), rng)
+
+
+def peak_probes(
+    inputs: Array, rows: float, rng: np.random.Generator, is_record: Callable[[Array], Array]
+) -> Probes:
+    """Return those of very many probes that `is_record` marks, if there are no corner probes.
+
+    An output that soars in one corner of many does so beyond every row, and along no axis.
+    """
+    d = inputs.shape[1]
+    if d <= POLICY.most_corner_inputs:
+        return Probes(inputs[:0], np.zeros(0))
+    count = int(min(POLICY.horizon * rows, POLICY.peak_values / d))
+    points, shares = _shuffled(inputs, max(count, POLICY.probes), rng)
+    kept = is_record(points)
+    return Probes(points[kept], shares[kept])
+
+
+def _shuffled(inputs: Array, count: int, rng: np.random.Generator) -> Probes:
+    """Return probes with each input from another row, or none if those are unlike the rows."""
     from scipy.spatial.distance import cdist
 
     ranks = inputs.argsort(axis=0, kind="stable").argsort(axis=0)
-    picks = rng.integers(n, size=(max(POLICY.scattered_values // d, POLICY.probes), d))
+    picks = rng.integers(len(inputs), size=(count, inputs.shape[1]))
     some = slice(POLICY.scouts)
     own = np.partition(cdist(rng.permutation(ranks)[some], ranks), 1, axis=1)[:, 1]
     if np.median(cdist(picks[some], ranks).min(axis=1)) > POLICY.apart * np.median(own):
-        return nothing
+        return Probes(inputs[:0], np.zeros(0))
     points = np.take_along_axis(np.sort(inputs, axis=0), picks, axis=0)
     return Probes(points, np.full(len(points), 1 / len(points)))
 

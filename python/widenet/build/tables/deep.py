@@ -79,11 +79,13 @@ class DeepTraining:
         return float(self.lowest * min(self.gains[-2:]) ** stages)
 
     def go_on_with(self, rows: TrainingRows) -> None:
-        """Double the work with other rows, and prefer weights that have seen them."""
-        best, lowest = self.best, self.lowest
+        """Double the work with more rows, and prefer weights that have seen them."""
+        best, lowest, train = self.best, self.lowest, rows.train
         self._rows, self.fit.weights, self.lowest = rows, best, math.inf
+        # The new rows may rightly move the network by as much as it misses them.
+        self._error = float(np.abs(best(train.points) - train.targets).max())
         self.advance(2 * self.fit.work)
-        if self.lowest > DEPTH.alike * lowest:
+        if self.lowest + rms(self.best, train) > DEPTH.alike * (lowest + rms(best, train)):
             self.best, self.lowest = best, lowest
 
     def _take_steps(self, work: float) -> tuple[FitWeights, float, bool]:

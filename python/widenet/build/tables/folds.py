@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...assess.generalization import Refit
+from ...assess.generalization import Refit, peak_heights
 from ...core.arguments import Array
 from ...solvers.starts import outputs_of
 from ...solvers.weights import FitWeights, with_ones
@@ -121,6 +121,13 @@ def hidden_layer(
     return layer
 
 
+def _without_peaks(sample: RowSample, split: Split) -> Split:
+    """Return a split that does not train on the highest few rows of a long tail."""
+    heights = peak_heights(sample.scaling(sample.rows).targets).max(axis=1)[split.train]
+    highest = np.argsort(-heights, kind="stable")[: JACKKNIFE.hidden_peaks]
+    return split._replace(train=np.delete(split.train, highest[heights[highest] > 0]))
+
+
 def deep_layers(
     sample: RowSample,
     grouping: Grouping,
@@ -141,7 +148,8 @@ def deep_layers(
     """
     activation, depth, width = shape
     work, most = DEPTH.work / folds, width or READOUT.widths[-1] // folds
-    some = training_rows(sample, grouping, influential.thinned(split)[1])
+    blind = _without_peaks(sample, influential.thinned(split)[1]) if folds == 1 else split
+    some = training_rows(sample, grouping, blind)
     if not (training := race(some, activation, depth, most, work, bar, rng)):
         return None
     rival, rows = training.best, training_rows(sample, grouping, split)

@@ -285,6 +285,8 @@ class JackknifePolicy:
     batches: int = 6
     # A rival's neurons are trained without this many of them, or both would bend alike to them all.
     hidden_batches: int = 2
+    # A deep one also lacks this many of a peak's highest rows, and must guess how it goes on.
+    hidden_peaks: int = 4
     # Leverage only ranks rows, so the trained neurons and this many more will do,
     drawn_neurons: int = 96
     # and a random projection to this many numbers.
