@@ -88,7 +88,7 @@ def fit(
     levels = Levels(sample.rows.inputs, np.argsort(sample.rows.positions))
     grouping = group_rows(sample, levels, table.has_labels)
     is_large = grouping.count > SAMPLE.most_groups_for_folds
-    may_deepen = is_large and len(sample.scaling.axes) <= DEPTH.most_inputs
+    may_deepen = is_large and 1 < len(sample.scaling.axes) <= DEPTH.most_inputs
     if depth is None and (width or not may_deepen or activation in ENTRANTS.never_deep):
         depth = 1
 
