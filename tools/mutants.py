@@ -77,7 +77,7 @@ PIECES_FOLDERS = ["python/widenet/verify/composed", "python/widenet/assess"]
 PIECES_TESTS = ["tests/verify/test_composed.py", "tests/build/test_composed.py"]
 TESTS = [
     f"tests/verify/test_{name}.py"
-    for name in ("scalar_functions", "budgets", "enclosures", "soundness")
+    for name in ("scalar_functions", "budgets", "deep", "enclosures", "soundness")
 ]
 
 
