@@ -19,6 +19,7 @@ MUTANTS = {
     "series remainder": ("taylor_functions.cpp", "e.error = e.series.tail;", "e.error = 0;"),
     "coefficient radii": ("taylor_functions.cpp", "e.error += e.series.terms[k].radius;", ""),
     "argument's remainder": ("taylor_functions.cpp", "a.remainder / e.scale + ", ""),
+    "economised terms": ("taylor_functions.cpp", " + std::abs(top.mid) / (1 << (k - 1))", ""),
     "lane's own error": ("taylor_functions.cpp", "lane(&errors, k)", "lane(&errors, 0)"),
     "product's high terms": ("polynomials.hpp", "j + k > order ? 1 :", "j + k > order ? 0 :"),
     "product's rounding": ("polynomials.hpp", "kRoundoff * (1 << (j + k))", "0"),

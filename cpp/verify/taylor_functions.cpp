@@ -6,6 +6,34 @@
 #include "verify/taylor.hpp"
 
 namespace widenet {
+namespace {
+
+// A series is first taken this many degrees past the order. Each gains less than the one before.
+constexpr int kSpareDegrees = 4;
+// That spreads its error over all of [-1, 1], so the argument must reach this share of it.
+constexpr double kLeastReach = 0.7;
+
+// The monic Chebyshev polynomials, by powers. Each coefficient is exact.
+constexpr auto kChebyshev = [] {
+  std::array<std::array<double, kMaxOrder + 1>, kMaxOrder + 1> monic{{{1}, {0, 1}, {-0.5, 0, 1}}};
+  for (int k = 3; k <= kMaxOrder; ++k) {
+    for (int j = 0; j <= k; ++j)
+      monic[k][j] = (j > 0 ? monic[k - 1][j - 1] : 0) - monic[k - 2][j] / 4;
+  }
+  return monic;
+}();
+
+// Chebyshev economisation: on [-1, 1], s^k is within 2^(1 - k) of a polynomial of lower degree.
+void economise(Series& series, int order) {
+  for (int& k = series.degree; k > order; --k) {
+    const Ball top = series.terms[k];
+    series.tail = inflate(series.tail + top.radius + std::abs(top.mid) / (1 << (k - 1)));
+    for (int j = k - 2; j >= 0; j -= 2)
+      series.terms[j] = series.terms[j] + Ball(top.mid) * -kChebyshev[k][j];
+  }
+}
+
+}  // namespace
 
 // A function's series about the constant term of a model.
 struct TaylorAlgebra::Expansion {
@@ -26,8 +54,10 @@ bool TaylorAlgebra::expand(const Function& f, TaylorModel& a, Expansion& e) {
   if (defined && a.degree > 0 && e.range.lo != e.range.hi && e.scale < kInfinity) {
     const double centre = a.terms[0];
     const Interval over = hull(a.range, centre);
-    e.series =
-        f.expand({centre, e.scale, over, std::min(over.reach(centre), e.scale), monomials.order});
+    const double reach = std::min(over.reach(centre), e.scale);
+    const int order = monomials.order + (reach > kLeastReach * e.scale ? kSpareDegrees : 0);
+    e.series = f.expand({centre, e.scale, over, reach, std::min(order, kMaxOrder)});
+    economise(e.series, monomials.order);
     e.error = e.series.tail;
     e.steepness = 0;
     for (int k = 0; k <= e.series.degree; ++k) {

@@ -37,8 +37,8 @@ class OrderPolicy:
     kinked_gain: float = 6.0
     # The most for g d, since only loose tolerances are in reach with many inputs.
     most_gain: float = 56.0
-    # Beyond these, the tables of products outgrow the caches.
-    highest: Table = (3, 12), (4, 10), (6, 8), (7, 7), (8, 6), (9, 5), (12, 4), (20, 3), (50, 2)
+    # Higher orders were no faster, or their tables of products outgrow the caches.
+    highest: Table = (2, 12), (4, 10), (6, 8), (7, 7), (8, 6), (9, 5), (12, 4), (20, 3), (50, 2)
     # A range is wanted to only two digits.
     for_ranges: Table = (1, 8), (2, 5), (3, 4), (6, 3), (20, 2)
     # A network's own kinks are everywhere.
@@ -72,7 +72,7 @@ def plan(
 ) -> Effort:
     d = max(sum(low < high for low, high in box), 1)
     logs = log_axes(network, box)
-    work = _Work(d)
+    work = _Work(d, network.n_outputs)
     work.add_network(network, is_local(network), logarithmic=bool(logs))
     for part in filter(None, (formula, region)):
         work.add_formula(part, logs)
@@ -95,11 +95,11 @@ def plan(
 class _Work:
     """A tally of the arithmetic on one box, by the degrees that its models would reach."""
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int) -> None:
         self._d = inputs
         self._fixed, self._series, self._models = 1500.0, 0, inputs
-        # Nanoseconds for each coefficient of a degree.
-        self._passes: defaultdict[int, float] = defaultdict(float, {_FULL: 20.0})
+        # Nanoseconds for each coefficient of a degree. Each output's polynomial is subdivided.
+        self._passes: defaultdict[int, float] = defaultdict(float, {_FULL: 20.0 * outputs})
         # Counts, by the degrees of both factors, or of the function and its argument.
         self._products: defaultdict[tuple[int, int], float] = defaultdict(float)
         self._compositions: defaultdict[tuple[int, int], float] = defaultdict(float)
@@ -151,7 +151,7 @@ class _Work:
         return degree
 
     def cost(self, order: int) -> float:
-        d, cost = self._d, self._fixed + self._series * (200 + 35 * order)
+        d, cost = self._d, self._fixed + self._series * (340 + 35 * order)
         cost += sum(each * self._row(min(k, order)) for k, each in self._passes.items())
         pairs = sum(count * _pairs(d, *both, order) for both, count in self._products.items())
         for (own, argument), count in self._compositions.items():
