@@ -49,10 +49,10 @@ py::array_t<double> at_points(const InclusionFunction& inclusion, const Doubles&
 }
 
 // The models on one box, in full, so that tests can check them in exact arithmetic.
-py::dict models(const InclusionFunction& inclusion, const Pairs& box, int order) {
+py::dict models(const InclusionFunction& inclusion, const Pairs& box, int order, bool economise) {
   if (std::ssize(box) != inclusion.inputs) throw py::value_error("the box has the wrong width");
   const Monomials monomials(inclusion.inputs, order);
-  TaylorAlgebra algebra(monomials);
+  TaylorAlgebra algebra(monomials, false, economise);
   const auto describe = [&](std::span<const TaylorModel> all) {
     py::list list;
     for (const TaylorModel& m : all) {
@@ -70,7 +70,7 @@ py::dict models(const InclusionFunction& inclusion, const Pairs& box, int order)
 void register_inclusions(py::module_& module) {
   py::classh<InclusionFunction>(module, "InclusionFunction")
       .def("at_points", at_points)
-      .def("models", models);
+      .def("models", models, py::arg("box"), py::arg("order"), py::arg("economise") = false);
   module.def("layered_inclusion", layered_inclusion);
   module.def("hats_inclusion",
              [](const std::vector<Doubles>& nodes, const py::array& values, bool extends) {

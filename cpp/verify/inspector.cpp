@@ -78,7 +78,8 @@ Leaf Leaf::half(bool above) const {
 Inspector::Inspector(const Problem& problem, const Monomials& monomials, const Monomials& constants)
     : problem_(problem),
       free_axes_(problem.free_axes()),
-      boxes_(monomials, !problem.log_axes.empty() || !problem.least_sizes.empty()),
+      boxes_(monomials, !problem.log_axes.empty() || !problem.least_sizes.empty(),
+             /*economising=*/true),
       points_(constants),
       scores_(free_axes_.size()),
       place_(free_axes_.size()),

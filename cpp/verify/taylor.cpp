@@ -4,10 +4,11 @@
 
 namespace widenet {
 
-TaylorAlgebra::TaylorAlgebra(const Monomials& table, bool with_logarithms)
+TaylorAlgebra::TaylorAlgebra(const Monomials& table, bool with_logarithms, bool economising)
     : monomials(table),
       axes(table.order > 0 ? table.variables : 0),
       follows_logarithms(with_logarithms),
+      economises(economising),
       first_block_(std::min<Index>(8192 * (table.up_to(table.order) + 32), 1 << 23)),
       memory_(first_block_.data(), first_block_.size()),
       scratch_(table.up_to(table.order)),

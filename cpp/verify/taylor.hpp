@@ -29,7 +29,8 @@ struct TaylorModel {
 // Arithmetic on models, for one thread. Models live until the next call of `start`.
 class TaylorAlgebra {
  public:
-  explicit TaylorAlgebra(const Monomials& table, bool with_logarithms = false);
+  explicit TaylorAlgebra(const Monomials& table, bool with_logarithms = false,
+                         bool economising = false);
 
   // Returns the models of the coordinates of a box.
   std::span<TaylorModel> start(std::span<const Interval> box);
@@ -79,6 +80,8 @@ class TaylorAlgebra {
   const Index axes;
   // Whether exponentials keep their logarithms, which only some problems have a use for.
   const bool follows_logarithms;
+  // Whether series are economised. Remainders are then smaller, and coefficients are not Taylor's.
+  const bool economises;
 
  private:
   TaylorModel combine(const TaylorModel& a, double sign, const TaylorModel& b,

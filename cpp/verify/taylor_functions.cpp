@@ -55,7 +55,8 @@ bool TaylorAlgebra::expand(const Function& f, TaylorModel& a, Expansion& e) {
     const double centre = a.terms[0];
     const Interval over = hull(a.range, centre);
     const double reach = std::min(over.reach(centre), e.scale);
-    const int order = monomials.order + (reach > kLeastReach * e.scale ? kSpareDegrees : 0);
+    const bool goes_past = economises && reach > kLeastReach * e.scale;
+    const int order = monomials.order + (goes_past ? kSpareDegrees : 0);
     e.series = f.expand({centre, e.scale, over, reach, std::min(order, kMaxOrder)});
     economise(e.series, monomials.order);
     e.error = e.series.tail;

@@ -191,7 +191,7 @@ def check_models(inclusion, oracles, box, order, rng):
 
     Each oracle maps a (d,) point to a list of balls.
     """
-    report = inclusion.models(box, order)
+    report = inclusion.models(box, order, economise=bool(rng.random() < 0.5))
     low, high = np.array(box).T
     shares = np.vstack(
         [np.zeros(len(box)), np.ones(len(box)), rng.uniform(-0.3, 1.3, (4, len(box)))]

@@ -129,7 +129,9 @@ class Trainer:
 
 class InclusionFunction:
     def at_points(self, points: _Array, /) -> _Array: ...
-    def models(self, box: Sequence[tuple[float, float]], order: int, /) -> dict[str, Any]: ...
+    def models(
+        self, box: Sequence[tuple[float, float]], order: int, economise: bool = False
+    ) -> dict[str, Any]: ...
 
 class Region:
     def __init__(
