@@ -28,9 +28,6 @@ class StartPolicy:
     outer: int = 4
     outer_sharpness: float = 1.5
     outer_exponentials: int = 2
-    # Rotated directions are taken if a full quadratic leaves this share of a diagonal one's misfit.
-    rotated_gain: float = 0.6
-    rows_per_term: float = 2
     # It keeps a regression on nearly dependent neurons from weights that cancel.
     ridge: float = 1e-4
 
@@ -74,12 +71,13 @@ def plain_start(
 
 @serial_blas()
 def sum_start(
-    activations: tuple[str, ...], points: Array, targets: Array
+    activations: tuple[str, ...], is_rotated: bool, points: Array, targets: Array
 ) -> tuple[HiddenLayer, ...]:
     """Return layers for a function of a sum of terms, each along one direction.
 
     The first of the two or three `activations` makes the terms, and the last the outer function.
-    One between them gives the sum a neuron of its own, which saves weights.
+    One between them gives the sum a neuron of its own, which saves weights. The directions are
+    the axes, or with `is_rotated` those of the target's curvature, and then they may turn.
 
     Peaks, radial functions and products are such. Random layers seldom find that form, but a
     regression does: whatever the outer function, it points nearly along the sum (Brillinger).
@@ -89,14 +87,15 @@ def sum_start(
     # Ranks undo a monotone outer function, and so show a peak's faint tails.
     ranks = rankdata(targets, axis=0) / len(targets)
     activation, *middle, outer = activations
-    directions, traits = _directions(points, ranks[:, 0]), TRAITS[activation]
+    directions = _principal(points, ranks[:, 0]) if is_rotated else np.eye(points.shape[1])
+    traits = TRAITS[activation]
     places = POLICY.kinks if traits.piecewise_linear else POLICY.bends
     places = POLICY.vertices if activation == "square" else places
     sharpness = 1 if traits.homogeneous else POLICY.sharpness * traits.bend
     along = np.repeat(directions, len(places), axis=0)
     first = sharpness * np.column_stack([along, -np.tile(places, len(directions))])
     # Two squares along each axis span its parabolas wherever they are, so they need not move.
-    is_fixed = activation == "square" and np.count_nonzero(directions) == len(directions)
+    is_fixed = activation == "square" and not is_rotated
     layers = [HiddenLayer(activation, first, (with_ones(along) != 0) & (not is_fixed))]
 
     entering = outputs_of((*layers,), with_ones(points))
@@ -126,20 +125,13 @@ def _spanning_one(entering: Array, neurons: Array) -> Array:
     return np.asarray(neurons / np.maximum(np.ptp(z, axis=0) / 2, 1e-3)[:, None])
 
 
-def _directions(points: Array, values: Array) -> Array:
-    """Return (d, d) rows: the axes, or the principal Hessian directions (Li) if they matter."""
-    n, d = points.shape
+def _principal(points: Array, values: Array) -> Array:
+    """Return the (d, d) principal Hessian directions (Li), scaled to the points' spread."""
+    d = points.shape[1]
     i, j = np.triu_indices(d, 1)
-    diagonal = np.hstack([points, points**2])
-    if d == 1 or n < POLICY.rows_per_term * (len(i) + 2 * d):
-        return np.eye(d)
-    misfits = []
-    for terms in with_ones(diagonal), with_ones(np.hstack([diagonal, points[:, i] * points[:, j]])):
-        (factors,) = regress(terms, values[:, None])
-        misfits.append(np.linalg.norm(terms @ factors - values) / np.sqrt(n - len(factors)))
-    if misfits[1] > POLICY.rotated_gain * misfits[0]:
-        return np.eye(d)
+    terms = with_ones(np.hstack([points, points**2, points[:, i] * points[:, j]]))
+    (factors,) = regress(terms, values[:, None])
     hessian = np.diag(2 * factors[d : 2 * d])
     hessian[i, j] = hessian[j, i] = factors[2 * d : -1]
     directions: Array = np.linalg.eigh(hessian)[1].T
-    return np.asarray(directions / np.abs(points @ directions.T).max(axis=0)[:, None])
+    return np.asarray(directions / (1e-3 + np.abs(points @ directions.T).max(axis=0)[:, None]))

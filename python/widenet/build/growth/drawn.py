@@ -34,8 +34,8 @@ class DrawnPolicy:
     first_sharpness: float = 0.8
     change: float = 1.3
     # A round has as many tries as this over the cube of the width, within limits.
-    trial_work: float = 2e9
-    tries: tuple[int, int] = 2, 8
+    trial_work: float = 8e9
+    tries: tuple[int, int] = 0, 8
     # Neurons bend as far out as this multiple of the box.
     overhang: float = 1.1
     # Gentle neurons work by cancelling, so the ridge is only this share of the tolerance.

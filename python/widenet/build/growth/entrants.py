@@ -91,11 +91,8 @@ def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
 
     activation, most, inputs = request.activation, first.most_neurons, first.frame.dimension
     if inputs <= ENTRANTS.most_summed_inputs and len(first.links.kinds) <= ENTRANTS.most_sums:
-        forms = [(activation,) * depth for depth in (2, 3) if depth == (request.depth or 3)]
-        if request.may_add_layers:  # A function of a quadratic, and a sum of Gaussians.
-            forms += [("square", activation), ("square", "exp")]
-        for form in forms:
-            start = functools.partial(sum_start, form)
+        for form, is_rotated in _sums(request, inputs):
+            start = functools.partial(sum_start, form, is_rotated)
             contender = DeepContender(ground, *plain).begin(start, is_dense=False)
             if contender.fit.weights.neurons <= most:
                 yield contender
@@ -105,6 +102,22 @@ def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
             widths = first_widths(activation, coordinates.frame.dimension, depth, most)
             start = functools.partial(plain_start, activation, widths, request.rng)
             yield DeepContender(ground, *coordinates).begin(start, is_dense=True)
+
+
+def _sums(request: Request, inputs: int) -> Iterator[tuple[tuple[str, ...], bool]]:
+    """Yield the activations of each start from a sum, and whether its terms are rotated."""
+    activation, depth = request.activation, request.depth or 3
+    if depth > 3:
+        return
+    yield (activation,) * depth, False
+    if request.may_add_layers:  # A function of a quadratic, and a sum of Gaussians.
+        yield ("square", activation), False
+        yield ("square", "exp"), False
+    if inputs > 1:
+        yield (
+            ("square" if request.may_add_layers else activation, *[activation] * (depth - 1)),
+            True,
+        )
 
 
 def _logarithmic(request: Request, plain: Coordinates) -> tuple[Coordinates, ...]:
