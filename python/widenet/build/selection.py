@@ -31,6 +31,9 @@ class SelectionPolicy:
     goal_with_few_calls: float = 0.4
     # If only the doubt of few calls is above the tolerance, the next fit aims this far inside it.
     goal_after_doubt: float = 0.8
+    # A deep fit aims this much lower after each of its first failed searches.
+    goal_after_failure: float = 0.85
+    most_lowered: int = 3
     # With few calls, little is left to measure a second network, so it must be this much better.
     gain_with_few_calls: float = 2
     # A target can have more hidden features than are worth finding one at a time.
@@ -69,6 +72,7 @@ class ModelSelection:
         self.goal = POLICY.goal_with_one_input if d == 1 else POLICY.goal
         self.goal /= margins.margin_for(margins.SEARCH, d)
         self.goal *= POLICY.goal_with_few_calls if self.budget.is_small else 1
+        self._lowered = 0
         self._jump, self._jump_at = 0.0, ""
         self._networks: list[tuple[float, Network]] = []
         self._held_out: Calls | None = None
@@ -98,6 +102,11 @@ class ModelSelection:
         if (jump := largest_jump(self._samples, point, self._request.claim_aims())) > self._jump:
             self._jump, self._jump_at = jump, spell_point(self._samples.points[-1])
         return self._jump > POLICY.hopeless_jump
+
+    def lower_goal(self) -> None:
+        """Aim lower after a search has failed, where fitting is cheaper than searching again."""
+        self._lowered += 1
+        self.goal *= POLICY.goal_after_failure if self._lowered <= POLICY.most_lowered else 1
 
     def remember(self, network: Network, error: float) -> None:
         self._networks.append((error, network))

@@ -39,7 +39,7 @@ class Contender(abc.ABC):
         progress: what its tests have shown so far.
     """
 
-    _rows_per_weight, _corrections = ROWS.per_weight, STEPS.corrections
+    _rows_per_weight = ROWS.per_weight
 
     def __init__(
         self, ground: Ground, chart: Chart, links: Links, frame: Frame, activation: str = ""
@@ -56,7 +56,7 @@ class Contender(abc.ABC):
         self._spread_rows, self._is_confined = 0, False
         self._latest: tuple[FitWeights, Network] | None = None
         self.chart, self.links, self.frame, self.progress = chart, links, frame, StallWatch()
-        self.fit = LeastSquares(self._empty(), self._rng, self._corrections)
+        self.fit = LeastSquares(self._empty(), self._rng, STEPS.corrections)
 
     def _empty(self) -> FitWeights:
         inputs = self.frame.dimension
@@ -125,10 +125,13 @@ class Contender(abc.ABC):
 
     def adapt(self, error: float) -> None:
         """Prepare the next round, given the largest error of the last."""
-        if error > ROWS.overfitted * max(self.fitted_error(), self._selection.goal):
+        if self._lacks_rows(error):
             self._add_spread_rows(min(int(ROWS.more * self._spread_rows), ROWS.most_more))
         self._promote_worst()
         self._reshape(error)
+
+    def _lacks_rows(self, error: float) -> bool:
+        return error > ROWS.overfitted * max(self.fitted_error(), self._selection.goal)
 
     def _take_steps(self, steps: int, slow_gain: float, enough: float) -> bool:
         """Step until the fitted error is `enough`. Return whether steps have ceased to help."""

@@ -17,10 +17,7 @@ from .policy import ROWS, STEPS
 
 @dataclass(frozen=True)
 class DeepPolicy:
-    """A dense fit is one from random layers, which is short of steps long before it is of neurons.
-
-    `bench/run depth` set these.
-    """
+    """The defaults are for a start from sums. `bench/run depth` set these."""
 
     # The rows that a start is shaped on: at least this many, and this many for each input.
     first_rows: int = 600
@@ -33,13 +30,14 @@ class DeepPolicy:
     corrections: int = 8
     # The fit has settled if its steps each remove less than this share of the loss.
     slow_gain: float = 0.005
-    slow_gain_if_dense: float = 0.002
     # Steps stop this far inside the goal. A search finds more above the rows than with one layer.
     well_inside: float = 0.2
     # Rows whose weights keep changing slow a fit severalfold. So Lawson's iteration is mild, until
     # the error is `near` the goal.
     leaning: tuple[float, float] = 0.5, 1
     near: float = 2
+    # There, the rows are too few if other samples have this many times their error.
+    overfitted_if_near: float = 1.5
     # The penalties, as multiples of one layer's. With less, exponentials pair off and cancel.
     ridge: float = 0.01
     ridge_of_exp: float = 10
@@ -49,30 +47,38 @@ class DeepPolicy:
     twins: int = 2
     # It grows if it has settled, or if `patience` times the work has not cut its error to `gain`.
     patience: float = 1.4
-    patience_if_dense: float = 2.5
     gain: float = 0.6
     # It then gains this share of its weights, and at least a number.
     growth: float = 0.15
     least_growth: int = 25
+    # Whether new neurons are nearly linear, unless the fit has settled.
+    is_gentle: bool = False
     # Before that it drops up to a share of its last layer, for a share of its loss.
     dropped: float = 0.4
     dropping_loss: float = 0.1
 
 
-DEEP = DeepPolicy()
+SUMS = DeepPolicy()
+# A fit from random layers is short of steps long before it is short of neurons.
+DENSE = DeepPolicy(slow_gain=0.002, patience=2.5, is_gentle=True)
+# Kinks are placed by the rows beside them, and leave no smooth valley to follow.
+KINKED = DeepPolicy(
+    rows_per_weight=8, most_promoted=0.2, corrections=0, leaning=ROWS.leaning, patience=1.3
+)
 
 # It makes the first layers from (n, d) points and their (n, m) targets.
 Start = Callable[[Array, Array], tuple[HiddenLayer, ...]]
 
 
 class DeepContender(Contender):
-    _rows_per_weight, _corrections = DEEP.rows_per_weight, DEEP.corrections
-
-    def begin(self, start: Start, is_dense: bool) -> Self:
+    def begin(self, start: Start, policy: DeepPolicy) -> Self:
         self.frame = replace(self.frame, links=None)
-        self._is_dense = is_dense and not TRAITS[self._request.activation].piecewise_linear
+        is_kinked = TRAITS[self._activation].piecewise_linear
+        self._policy = policy = KINKED if is_kinked else policy
+        self._rows_per_weight = policy.rows_per_weight
+        self.fit.stepper.corrections = policy.corrections
         self._add_spread_rows(
-            max(DEEP.first_rows, DEEP.first_rows_per_input * self.chart.dimension)
+            max(self._policy.first_rows, self._policy.first_rows_per_input * self.chart.dimension)
         )
         self._load_rows()
         fit = self.fit
@@ -86,9 +92,10 @@ class DeepContender(Contender):
         return self
 
     def refine(self, share: float = 1) -> None:
-        enough = DEEP.well_inside * self._selection.goal
-        slow_gain = DEEP.slow_gain_if_dense if self._is_dense else DEEP.slow_gain
-        self._has_settled = self._take_steps(int(share * DEEP.steps), slow_gain, enough)
+        enough = self._policy.well_inside * self._selection.goal
+        self._has_settled = self._take_steps(
+            int(share * self._policy.steps), self._policy.slow_gain, enough
+        )
 
     def _add_spread_rows(self, count: int) -> None:
         if count < 1:
@@ -106,32 +113,35 @@ class DeepContender(Contender):
         self._retire_rows()
         fit, level = self.fit, self.progress.level
         work_then, level_then = self._mark
-        patience = DEEP.patience_if_dense if self._is_dense else DEEP.patience
-        is_due = self._has_settled or fit.work > patience * work_then
+        is_due = self._has_settled or fit.work > self._policy.patience * work_then
         is_fitted = self.fitted_error() <= STEPS.fitted_enough * self._selection.goal
-        if is_due or level < DEEP.gain * level_then:
+        if is_due or level < self._policy.gain * level_then:
             self._mark = fit.work, level
-        if not is_due or level < DEEP.gain * level_then or is_fitted:
+        if not is_due or level < self._policy.gain * level_then or is_fitted:
             return self._load_rows()
         count = fit.weights.count
-        more = max(DEEP.growth * count, DEEP.least_growth)
+        more = max(self._policy.growth * count, self._policy.least_growth)
         room = min(self._make_room(count + more) - count, more)
         self._load_rows()
-        fit.prune(int(DEEP.dropped * fit.weights.width), DEEP.dropping_loss * fit.loss)
+        fit.prune(
+            int(self._policy.dropped * fit.weights.width), self._policy.dropping_loss * fit.loss
+        )
         if room > 0 and (most := self.most_neurons - fit.weights.neurons) > 0:
-            widen(fit, room, most, self._is_dense and not self._has_settled, self._rng)
+            widen(fit, room, most, self._policy.is_gentle and not self._has_settled, self._rng)
 
     def _penalties(self, misfit: float, size: float) -> tuple[float, float]:
         ridge, decay = super()._penalties(misfit, size)
         is_exp = self.fit.weights.activation == "exp"
-        return ridge * (DEEP.ridge_of_exp if is_exp else DEEP.ridge), decay * DEEP.decay
+        return ridge * (
+            self._policy.ridge_of_exp if is_exp else self._policy.ridge
+        ), decay * self._policy.decay
 
     def _doubt(self) -> Callable[[Array], Array] | None:
-        """A deep network can spike between its rows. It shows where, by differing from its twins."""
+        """A deep network can spike between its rows, and there it differs from its twins."""
         fit = self.fit
-        if self.progress.error > DEEP.doubting * self._selection.goal:
+        if self.progress.error > self._policy.doubting * self._selection.goal:
             return None
-        twins = list(filter(None, (fit.twin() for _ in range(DEEP.twins))))
+        twins = list(filter(None, (fit.twin() for _ in range(self._policy.twins))))
 
         def doubt(unit: Array) -> Array:
             raw = self._samples.target.from_unit(unit)
@@ -145,13 +155,26 @@ class DeepContender(Contender):
 
         return np.errstate(all="ignore")(doubt) if twins else None
 
+    def _lacks_rows(self, error: float) -> bool:
+        fitted = self.fitted_error()
+        is_near = fitted < self._policy.near * self._selection.goal
+        return (
+            error > self._policy.overfitted_if_near * fitted
+            if is_near
+            else super()._lacks_rows(error)
+        )
+
     def _leaning(self, error: float) -> tuple[float, float]:
-        return ROWS.leaning if error < DEEP.near * self._selection.goal else DEEP.leaning
+        return (
+            ROWS.leaning
+            if error < self._policy.near * self._selection.goal
+            else self._policy.leaning
+        )
 
     def _retire_rows(self) -> None:
         """Keep the promoted rows to a share of the rest, by dropping those that count least."""
         promoted = np.flatnonzero(self._is_promoted)
-        if (excess := len(promoted) - int(DEEP.most_promoted * self._spread_rows)) > 0:
+        if (excess := len(promoted) - int(self._policy.most_promoted * self._spread_rows)) > 0:
             order = np.argsort(self._importance[promoted], kind="stable")
             kept = np.delete(np.arange(len(self._rows)), promoted[order[:excess]])
             self._keep_rows(kept)

@@ -19,7 +19,7 @@ from ...solvers.transforms import Link, Links
 from ..coordinates import trial_errors
 from ..request import Request
 from .contender import Contender, Ground
-from .deep import DeepContender
+from .deep import DENSE, SUMS, DeepContender
 from .drawn import DrawnContender
 from .policy import STEPS
 from .shallow import ShallowContender
@@ -37,6 +37,7 @@ class EntrantPolicy:
     most_sums: int = 8
     # The two dense contenders. With few inputs, depth gains less and a proof is at stake.
     depths: tuple[int, int] = 4, 5
+    depths_if_kinked: tuple[int, int] = 2, 3
     few_inputs: int = 3
     depths_with_few_inputs: tuple[int, int] = 3, 5
     # Their first layer has some neurons more than there are inputs, up to a limit, and the later
@@ -93,15 +94,16 @@ def entrants(ground: Ground, first: ShallowContender) -> Iterator[Contender]:
     if inputs <= ENTRANTS.most_summed_inputs and len(first.links.kinds) <= ENTRANTS.most_sums:
         for form, is_rotated in _sums(request, inputs):
             start = functools.partial(sum_start, form, is_rotated)
-            contender = DeepContender(ground, *plain).begin(start, is_dense=False)
+            contender = DeepContender(ground, *plain).begin(start, SUMS)
             if contender.fit.weights.neurons <= most:
                 yield contender
     depths = ENTRANTS.depths_with_few_inputs if inputs <= ENTRANTS.few_inputs else ENTRANTS.depths
+    depths = ENTRANTS.depths_if_kinked if TRAITS[activation].piecewise_linear else depths
     for depth, coordinates in zip(depths, (best, in_logs), strict=True):
         if (depth := request.depth or depth) <= most:
             widths = first_widths(activation, coordinates.frame.dimension, depth, most)
             start = functools.partial(plain_start, activation, widths, request.rng)
-            yield DeepContender(ground, *coordinates).begin(start, is_dense=True)
+            yield DeepContender(ground, *coordinates).begin(start, DENSE)
 
 
 def _sums(request: Request, inputs: int) -> Iterator[tuple[tuple[str, ...], bool]]:

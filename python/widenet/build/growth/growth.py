@@ -8,6 +8,7 @@ soonest and smallest. Errors here are in units of the tolerance.
 
 import math
 
+from ...core.activations import TRAITS
 from ...core.arguments import Array
 from ...core.deadline import deadline
 from ...core.progress import progress_line
@@ -84,6 +85,8 @@ class Growth:
             refutations = prover.refutations
             if model := selection.submit(contender.network()):
                 return errors, model
+            if fit.weights.inner:
+                selection.lower_goal()
             errors = contender.errors()
             if errors.max() > STALL.new_feature and (
                 prover.refutations > refutations or not self._has_restarted
@@ -113,9 +116,12 @@ class Growth:
     def _cost(self, contender: Contender) -> float:
         """Return the work that a contender still needs, plus a price for the size it will have."""
         forecast, fit = contender.forecast(), contender.fit
-        weights = 1 + sum(layer.weights.size for layer in fit.weights.layers)
-        size = math.log(weights) + RACE.size_power * math.log1p(forecast / fit.work)
-        return forecast + RACE.size_price * size
+        size = sum(layer.weights.size for layer in fit.weights.layers)
+        if TRAITS[self._request.activation].piecewise_linear:  # Optimisers branch on each kink.
+            size = fit.weights.neurons**2
+        log_size = math.log1p(size) + RACE.size_power * math.log1p(forecast / fit.work)
+        leisure = max(1 - self._work / RACE.leisure, 0)
+        return forecast + leisure * RACE.size_price * log_size
 
     def _retire(self, stalled: Contender) -> None:
         """Drop a contender, with any that is no nearer although it has had a fair share of work."""

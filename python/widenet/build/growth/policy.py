@@ -211,6 +211,8 @@ class RacePolicy:
     # A network e times smaller is worth this much work. Its size grows as this power of the work.
     size_price: float = 1.5e11
     size_power: float = 0.35
+    # That price falls to nothing over this much work, when finishing at all matters more.
+    leisure: float = 8e11
     # Each contender gets the geometric mean of this and all the work so far. Past `fair_work`, that
     # leaves out any that is set to need `hopeless` times as much as the leader.
     exploration: float = 1.5e9

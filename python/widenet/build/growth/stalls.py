@@ -57,4 +57,5 @@ class StallWatch:
         slope = math.log(level / self.level) / max(math.log(self._work / work), 1e-3)
         slope = min(RACE.least_slope + RACE.slope_share * slope, RACE.most_slope)
         distance = max(self.error / goal, RACE.least_distance)
-        return self._work * math.expm1(min(math.log(distance) / slope, 100))
+        idle = self._work - self._work_then
+        return idle + self._work * math.expm1(min(math.log(distance) / slope, 100))
