@@ -39,7 +39,7 @@ class Contender(abc.ABC):
         progress: what its tests have shown so far.
     """
 
-    _rows_per_weight = ROWS.per_weight
+    _rows_per_weight, _leaning = ROWS.per_weight, ROWS.leaning
 
     def __init__(
         self, ground: Ground, chart: Chart, links: Links, frame: Frame, activation: str = ""
@@ -219,16 +219,13 @@ class Contender(abc.ABC):
         """Return a way to rank points of the unit cube by how unsure the fit is there, if any."""
         return None
 
-    def _leaning(self, error: float) -> tuple[float, float]:
-        return ROWS.leaning
-
     def _promote_worst(self) -> None:
         """Lean the fit towards its largest errors, among its own rows and the other samples."""
         errors = self.errors()
         fitted = errors[self._rows]
         typical = np.sqrt(np.mean(np.square(fitted))) + 1e-300
-        fading, least_factor = self._leaning(float(errors.max()))
-        leaning = self._importance**fading * np.maximum(fitted / typical, least_factor)
+        fading, least_factor, power = self._leaning
+        leaning = self._importance**fading * np.maximum(fitted / typical, least_factor) ** power
         self._importance = np.minimum(leaning / leaning.mean(), ROWS.most_importance)
         errors[self._rows] = 0
         least = min(ROWS.promoted_above * typical, ROWS.promoted_near_largest * errors.max())

@@ -12,7 +12,7 @@ from ...core.arguments import Array
 from ...solvers.reshaping import narrow, widen
 from ...solvers.weights import FitWeights, HiddenLayer
 from .contender import Contender
-from .policy import ROWS, STEPS
+from .policy import MILD, ROWS, STEPS, Leaning
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class DeepPolicy:
     first_rows_per_input: int = 60
     # Fewer rows buy more steps. Promoted rows are kept to a share of the others.
     rows_per_weight: float = 3
-    most_promoted: float = 0.5
+    most_promoted: float = 1
     # Steps in a round, and the corrections of each, which are cheap beside its matrix.
     steps: int = 10
     corrections: int = 8
@@ -32,12 +32,12 @@ class DeepPolicy:
     slow_gain: float = 0.005
     # Steps stop this far inside the goal. A search finds more above the rows than with one layer.
     well_inside: float = 0.2
-    # Rows whose weights keep changing slow a fit severalfold. So Lawson's iteration is mild, until
-    # the error is `near` the goal.
-    leaning: tuple[float, float] = 0.5, 1
+    # Rows whose weights keep changing slow a deep fit severalfold.
+    leaning: Leaning = MILD
+    # Within this factor of the goal, the rows are too few if other samples have some times their
+    # error.
     near: float = 2
-    # There, the rows are too few if other samples have this many times their error.
-    overfitted_if_near: float = 1.5
+    overfitted_if_near: float = 2.2
     # The penalties, as multiples of one layer's. With less, exponentials pair off and cancel.
     ridge: float = 0.01
     ridge_of_exp: float = 10
@@ -47,6 +47,7 @@ class DeepPolicy:
     twins: int = 2
     # It grows if it has settled, or if `patience` times the work has not cut its error to `gain`.
     patience: float = 1.4
+    patience_if_near: float = 1.4
     gain: float = 0.6
     # It then gains this share of its weights, and at least a number.
     growth: float = 0.15
@@ -63,7 +64,12 @@ SUMS = DeepPolicy()
 DENSE = DeepPolicy(slow_gain=0.002, patience=2.5, is_gentle=True)
 # Kinks are placed by the rows beside them, and leave no smooth valley to follow.
 KINKED = DeepPolicy(
-    rows_per_weight=8, most_promoted=0.2, corrections=0, leaning=ROWS.leaning, patience=1.3
+    overfitted_if_near=1.5,
+    rows_per_weight=8,
+    most_promoted=0.2,
+    corrections=0,
+    leaning=ROWS.leaning,
+    patience=1.3,
 )
 
 # It makes the first layers from (n, d) points and their (n, m) targets.
@@ -75,27 +81,23 @@ class DeepContender(Contender):
         self.frame = replace(self.frame, links=None)
         is_kinked = TRAITS[self._activation].piecewise_linear
         self._policy = policy = KINKED if is_kinked else policy
-        self._rows_per_weight = policy.rows_per_weight
-        self.fit.stepper.corrections = policy.corrections
-        self._add_spread_rows(
-            max(self._policy.first_rows, self._policy.first_rows_per_input * self.chart.dimension)
-        )
+        self._rows_per_weight, self._leaning = policy.rows_per_weight, policy.leaning
+        fit, inputs = self.fit, self.chart.dimension
+        fit.stepper.corrections = policy.corrections
+        self._add_spread_rows(max(policy.first_rows, policy.first_rows_per_input * inputs))
         self._load_rows()
-        fit = self.fit
         layers = start(fit.points[:, :-1], fit.targets[: len(fit.points)])
-        fit.weights = FitWeights.of(
-            layers, np.zeros((1 + len(layers[-1].weights), len(self._unit)))
-        )
+        readout = np.zeros((1 + len(layers[-1].weights), len(self._unit)))
+        fit.weights = FitWeights.of(layers, readout)
         self._make_room(fit.weights.count)
         self._load_rows()
         self._mark = 0.0, math.inf
         return self
 
     def refine(self, share: float = 1) -> None:
-        enough = self._policy.well_inside * self._selection.goal
-        self._has_settled = self._take_steps(
-            int(share * self._policy.steps), self._policy.slow_gain, enough
-        )
+        policy = self._policy
+        steps, enough = int(share * policy.steps), policy.well_inside * self._selection.goal
+        self._has_settled = self._take_steps(steps, policy.slow_gain, enough)
 
     def _add_spread_rows(self, count: int) -> None:
         if count < 1:
@@ -111,30 +113,27 @@ class DeepContender(Contender):
 
     def _reshape(self, error: float) -> None:
         self._retire_rows()
-        fit, level = self.fit, self.progress.level
+        policy, fit, level, goal = self._policy, self.fit, self.progress.level, self._selection.goal
         work_then, level_then = self._mark
-        is_due = self._has_settled or fit.work > self._policy.patience * work_then
-        is_fitted = self.fitted_error() <= STEPS.fitted_enough * self._selection.goal
-        if is_due or level < self._policy.gain * level_then:
+        patience = policy.patience_if_near if error < policy.near * goal else policy.patience
+        is_due = self._has_settled or fit.work > patience * work_then
+        has_gained = level < policy.gain * level_then
+        if is_due or has_gained:
             self._mark = fit.work, level
-        if not is_due or level < self._policy.gain * level_then or is_fitted:
+        if has_gained or not is_due or self.fitted_error() <= STEPS.fitted_enough * goal:
             return self._load_rows()
         count = fit.weights.count
-        more = max(self._policy.growth * count, self._policy.least_growth)
+        more = max(policy.growth * count, policy.least_growth)
         room = min(self._make_room(count + more) - count, more)
         self._load_rows()
-        fit.prune(
-            int(self._policy.dropped * fit.weights.width), self._policy.dropping_loss * fit.loss
-        )
+        fit.prune(int(policy.dropped * fit.weights.width), policy.dropping_loss * fit.loss)
         if room > 0 and (most := self.most_neurons - fit.weights.neurons) > 0:
-            widen(fit, room, most, self._policy.is_gentle and not self._has_settled, self._rng)
+            widen(fit, room, most, policy.is_gentle and not self._has_settled, self._rng)
 
     def _penalties(self, misfit: float, size: float) -> tuple[float, float]:
-        ridge, decay = super()._penalties(misfit, size)
-        is_exp = self.fit.weights.activation == "exp"
-        return ridge * (
-            self._policy.ridge_of_exp if is_exp else self._policy.ridge
-        ), decay * self._policy.decay
+        policy, (ridge, decay) = self._policy, super()._penalties(misfit, size)
+        ridge *= policy.ridge_of_exp if self.fit.weights.activation == "exp" else policy.ridge
+        return ridge, decay * policy.decay
 
     def _doubt(self) -> Callable[[Array], Array] | None:
         """A deep network can spike between its rows, and there it differs from its twins."""
@@ -156,20 +155,10 @@ class DeepContender(Contender):
         return np.errstate(all="ignore")(doubt) if twins else None
 
     def _lacks_rows(self, error: float) -> bool:
-        fitted = self.fitted_error()
-        is_near = fitted < self._policy.near * self._selection.goal
-        return (
-            error > self._policy.overfitted_if_near * fitted
-            if is_near
-            else super()._lacks_rows(error)
-        )
-
-    def _leaning(self, error: float) -> tuple[float, float]:
-        return (
-            ROWS.leaning
-            if error < self._policy.near * self._selection.goal
-            else self._policy.leaning
-        )
+        policy, fitted = self._policy, self.fitted_error()
+        if fitted < policy.near * self._selection.goal:
+            return error > policy.overfitted_if_near * fitted
+        return super()._lacks_rows(error)
 
     def _retire_rows(self) -> None:
         """Keep the promoted rows to a share of the rest, by dropping those that count least."""

@@ -5,6 +5,23 @@ so that a seed gives the same network on any machine. `bench/run approximate` se
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Leaning(NamedTuple):
+    """Lawson's iteration toward the maximum norm.
+
+    In each round a row's importance fades by a power. It is then multiplied by a power of its error
+    over the typical one, which counts as at least `least_factor`.
+    """
+
+    fading: float
+    least_factor: float
+    power: float
+
+
+FIRM = Leaning(fading=0.8, least_factor=0.7, power=1)
+MILD = Leaning(fading=0.9, least_factor=1, power=0.35)
 
 
 @dataclass(frozen=True)
@@ -50,9 +67,8 @@ class RowPolicy:
     confined_share: float = 0.6
     confined_decades: tuple[float, float] = 1, 2.7
     confined_inputs: tuple[int, ...] = 2, 3
-    # Lawson's iteration: a row's importance is multiplied by its error. Old importance fades by a
-    # power, and limits on the factor and the result keep a few rows from taking over.
-    leaning: tuple[float, float] = 0.8, 0.7
+    # The limit on a row's importance keeps a few rows from taking over.
+    leaning: Leaning = FIRM
     most_importance: float = 1000
     # A sample joins the rows if its error is this many times theirs, or this share of the largest.
     promoted_above: float = 2.5
@@ -215,9 +231,9 @@ class RacePolicy:
     leisure: float = 8e11
     # Each contender gets the geometric mean of this and all the work so far. Past `fair_work`, that
     # leaves out any that is set to need `hopeless` times as much as the leader.
-    exploration: float = 1.5e9
+    exploration: float = 4e9
     fair_work: float = 6e9
-    hopeless: float = 30
+    hopeless: float = 10
     # One that stalls takes with it those that are no nearer after this share of its work.
     fair_share: float = 0.3
     # A deep one's progress is slow but lasting. It stalls only after this share of its work, or
