@@ -40,25 +40,12 @@ void write_panel(std::span<const Column> columns, bool has_tangents, RowSpan<dou
   }
 }
 
-struct Gram {
-  explicit Gram(Index size) : sums(size) {}
-  void absorb(const Panels& rows) { sums.add_gram(rows); }
-  void merge(const Gram& other) { sums.add(other.sums); }
-
-  Upper sums;
-};
-
-struct Root : StreamingQR {
-  explicit Root(Index size) : StreamingQR(size, 0) {}
-};
-
-// The Gram matrix or its Root, of [features, padding, derivatives by the weights], with `features`
-// columns of the first kind. The derivatives are of the last layer's results times `seed`.
-template <class Sums>
-Sums accumulate(const LayerStack& stack, const WeightedRows& table, const std::vector<double>& seed,
-                const std::vector<WeightIndex>& weights, Index features) {
+// The Gram matrix of [features, padding, derivatives by the weights], with `features` columns of
+// the first kind. The derivatives are of the last layer's results times `seed`.
+Upper gram(const LayerStack& stack, const WeightedRows& table, const std::vector<double>& seed,
+           const std::vector<WeightIndex>& weights, Index features) {
   const Index start = round_up(features, kPanel), size = start + std::ssize(weights);
-  const auto add_blocks = [&](Sums& sums, Range blocks) {
+  const auto add_blocks = [&](Upper& sums, Range blocks) {
     Tape tape(stack, table);
     Panels rows(kBlockRows, size);
     alignas(kCacheLine) double scales[kBlockRows] = {}, zeros[kBlockRows] = {};
@@ -85,20 +72,20 @@ Sums accumulate(const LayerStack& stack, const WeightedRows& table, const std::v
         const Range some = Range{0, size}.piece(p, kPanel);
         write_panel(std::span(columns).subspan(some.first, some.count), tape.has_tangents, rows[p]);
       });
-      sums.absorb(rows);
+      sums.add_gram(rows);
     });
   };
 
   // The count depends only on the shape, which fixes the bits. An even one suits two cores.
   const Index pairs = std::clamp<Index>(table.blocks() / (2 * kBlocksInShare), 1, kMostShares / 2);
   const Index shares = size > kMostColumnsToShare || table.blocks() < 2 ? 1 : 2 * pairs;
-  std::vector<std::unique_ptr<Sums>> sums(shares);
+  std::vector<std::unique_ptr<Upper>> sums(shares);
   parallel_for(shares, num_threads(), [&](Index share, int) {
     const Index first = share * table.blocks() / shares;
-    sums[share] = std::make_unique<Sums>(size);
+    sums[share] = std::make_unique<Upper>(size);
     add_blocks(*sums[share], {first, (share + 1) * table.blocks() / shares - first});
   });
-  for (Index share = 1; share < shares; ++share) sums[0]->merge(*sums[share]);
+  for (Index share = 1; share < shares; ++share) sums[0]->add(*sums[share]);
   return std::move(*sums[0]);
 }
 
@@ -118,12 +105,8 @@ bool project(Upper& sums, Index features, double ridge) {
 
 GaussNewton::GaussNewton(const LayerStack& stack, const WeightedRows& table,
                          const MatrixView& readout, const std::vector<std::int64_t>& free_weights,
-                         std::optional<double> ridge, bool by_qr)
-    : size(std::ssize(free_weights)),
-      is_by_qr(by_qr),
-      matrix_(by_qr ? 0 : size),
-      root_(by_qr ? size : 0, 0),
-      factor_(size) {
+                         std::optional<double> ridge)
+    : size(std::ssize(free_weights)), matrix_(size), factor_(size) {
   const Index width = stack.width(), outputs = readout.cols;
   if (size == 0 || readout.rows != width || table.scales.rows != table.points.rows ||
       table.scales.cols != 1) {
@@ -138,20 +121,14 @@ GaussNewton::GaussNewton(const LayerStack& stack, const WeightedRows& table,
   // A weight of the last layer reaches the outputs only through its own neuron. If all are such,
   // the derivatives leave out the readout, and one Gram matrix serves every output.
   const auto is_last = [&](WeightIndex weight) { return weight.layer == stack.depth() - 1; };
-  const bool is_shared = outputs > 1 && !by_qr && std::ranges::all_of(weights, is_last);
+  const bool is_shared = outputs > 1 && std::ranges::all_of(weights, is_last);
   const auto coupling = [&](Index i, Index j) {
     const double* const row = v.data() + weights[i].neuron * outputs;
     return std::inner_product(row, row + outputs, v.data() + weights[j].neuron * outputs, 0.0);
   };
   for (Index pass = 0; pass < (is_shared ? 1 : outputs); ++pass) {
     for (Index h = 0; h < width && !is_shared; ++h) seed[h] = v[h * outputs + pass];
-    if (by_qr) {
-      Root root = accumulate<Root>(stack, table, seed, weights, features);
-      root.add_diagonal(std::vector(features, ridge.value_or(0)));
-      root_.merge_trailing(root, start);
-      continue;
-    }
-    Upper sums = accumulate<Gram>(stack, table, seed, weights, features).sums;
+    Upper sums = gram(stack, table, seed, weights, features);
     if (ridge && !project(sums, features, *ridge)) continue;  // Steps then follow the gradient.
     const auto each = static_cast<double>(size * (is_shared ? outputs : 1)) / 2;
     parallel_ranges(size, each, [&](Range rows) {
@@ -165,28 +142,15 @@ GaussNewton::GaussNewton(const LayerStack& stack, const WeightedRows& table,
 }
 
 void GaussNewton::merge(const GaussNewton& other) {
-  if (other.size != size || other.is_by_qr != is_by_qr)
-    throw std::invalid_argument("the matrices do not fit together");
+  if (other.size != size) throw std::invalid_argument("the matrices do not fit together");
   matrix_.add(other.matrix_);
-  root_.merge(other.root_);
 }
 
 void GaussNewton::write_diagonal(double* out) const {
-  for (Index j = 0; j < size; ++j) {
-    out[j] = is_by_qr ? 0 : matrix_.at(j, j);
-    for (Index i = 0; i <= j && is_by_qr; ++i) out[j] += std::pow(root_.factor().at(i, j), 2);
-  }
+  for (Index i = 0; i < size; ++i) out[i] = matrix_.at(i, i);
 }
 
 bool GaussNewton::factor(const double* damping) {
-  if (is_by_qr) {
-    std::vector<double> roots(size);
-    std::transform(damping, damping + size, roots.begin(), [](double d) { return std::sqrt(d); });
-    StreamingQR damped = root_;
-    damped.add_diagonal(roots);
-    factor_.assign(damped.factor());
-    return std::ranges::all_of(roots, [](double root) { return root > 0; });
-  }
   factor_.assign(matrix_);
   for (Index i = 0; i < size; ++i) {
     factor_.at(i, i) += damping[i] + 1e-14 * std::abs(matrix_.at(i, i));

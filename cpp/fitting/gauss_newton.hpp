@@ -19,9 +19,6 @@ class GaussNewton {
   //
   // Given a `ridge`, the readout is taken to be solved again after each step, with that penalty.
   // This is variable projection, with Kaufman's Jacobian. Otherwise the readout is fixed.
-  //
-  // `by_qr` keeps the matrix as the triangular factor of the Jacobian. That costs about three times
-  // as much, and resolves singular values down to epsilon, where the Gram matrix stops at its root.
   GaussNewton(const LayerStack& stack, const WeightedRows& table, const MatrixView& readout,
               const std::vector<std::int64_t>& free_weights, std::optional<double> ridge,
               bool by_qr);
@@ -41,10 +38,7 @@ class GaussNewton {
   const bool is_by_qr;
 
  private:
-  // One of the first two is empty.
-  Upper matrix_;
-  StreamingQR root_;
-  Upper factor_;
+  Upper matrix_, factor_;
 };
 
 }  // namespace widenet

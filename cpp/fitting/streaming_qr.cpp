@@ -114,7 +114,7 @@ void StreamingQR::add_features(const WeightedRows& table, const MatrixView& hidd
       for (Index r = 0; r < rows.rows; ++r) {
         for (Index o = 0; o < outputs; ++o) rows.at(r, unknowns + o) = block.targets[r][o];
       }
-      qr.absorb(rows);
+      qr.absorb(rows, 0);
     });
   };
   const Range blocks{0, table.blocks()};
@@ -155,17 +155,12 @@ void StreamingQR::merge(const StreamingQR& other) {
   if (&other == this || other.unknowns != unknowns || other.outputs != outputs) {
     throw std::invalid_argument("the triangles do not fit together");
   }
-  merge_trailing(other, 0);
+  add_upper_rows(unknowns + outputs,
+                 [&](Index i, Index j) { return j < i ? 0 : other.factor_.at(i, j); });
 }
 
-void StreamingQR::merge_trailing(const StreamingQR& other, Index skipped) {
-  add_upper_rows(unknowns + outputs, [&](Index i, Index j) {
-    return j < i ? 0 : other.factor_.at(skipped + i, skipped + j);
-  });
-}
-
-void StreamingQR::add_diagonal(std::span<const double> entries) {
-  add_upper_rows(std::ssize(entries), [&](Index i, Index j) { return i == j ? entries[i] : 0; });
+void StreamingQR::add_diagonal(const double* entries) {
+  add_upper_rows(unknowns, [&](Index i, Index j) { return i == j ? entries[i] : 0; });
 }
 
 void StreamingQR::assign(const double* from) {

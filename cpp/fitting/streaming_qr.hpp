@@ -1,8 +1,6 @@
 // Least squares by Householder QR, in memory that does not depend on the number of rows.
 #pragma once
 
-#include <span>
-
 #include "fitting/features.hpp"
 
 namespace widenet {
@@ -19,15 +17,8 @@ class StreamingQR {
                     const std::string& activation);
   // Adds the rows that another factor stands for.
   void merge(const StreamingQR& other);
-  // Adds the rows of another factor that follow its first `skipped` columns, without those.
-  // They fill whole panels.
-  void merge_trailing(const StreamingQR& other, Index skipped);
-  // Adds a row for each of the first unknowns, with one entry on the diagonal: a ridge penalty.
-  void add_diagonal(std::span<const double> entries);
-  // Consumes `block`, which is zero before panel `first`.
-  void absorb(const Panels& block, Index first = 0);
-
-  const Upper& factor() const { return factor_; }
+  // Adds a row for each unknown, with one entry on the diagonal: a ridge penalty.
+  void add_diagonal(const double* entries);
 
   // Reads and writes R, row-major and square.
   void assign(const double* from);
@@ -46,6 +37,8 @@ class StreamingQR {
   int threads(Index products, Index rows) const;
   template <class Entry>
   void add_upper_rows(Index count, Entry&& entry);
+  // Consumes `block`, which is zero before panel `first`.
+  void absorb(const Panels& block, Index first);
   template <class Entry>
   void solve_for(Index size, Index cols, Entry&& entry, double* out) const;
 
