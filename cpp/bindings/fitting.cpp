@@ -61,9 +61,7 @@ void register_qr(py::module_& module) {
           py::arg(), py::arg(), py::arg(), py::arg(), py::arg(), py::arg("tangents") = py::none())
       .def("add_diagonal",
            [](StreamingQR& self, const Doubles& diagonal) {
-             without_gil([&, d = entries(diagonal, self.unknowns)] {
-               self.add_diagonal({d, d + self.unknowns});
-             });
+             without_gil([&, d = entries(diagonal, self.unknowns)] { self.add_diagonal(d); });
            })
       .def("matrix",
            [](const StreamingQR& self) {
@@ -91,11 +89,11 @@ void register_gauss_newton(py::module_& module) {
   py::classh<GaussNewton>(module, "GaussNewton")
       .def(py::init([](const py::array& points, const py::array& scales, const Layers& layers,
                        const py::array& readout, const Indices& free_weights,
-                       std::optional<double> ridge, bool by_qr, const Tangents& tangents) {
+                       std::optional<double> ridge, const Tangents& tangents) {
         const WeightedRows table = rows_of(points, scales, scales, tangents);
         const LayerStack stack = stack_of(table, layers);
         return result_without_gil([&, v = view(readout), places = to_vector(free_weights)] {
-          return std::make_unique<GaussNewton>(stack, table, v, places, ridge, by_qr);
+          return std::make_unique<GaussNewton>(stack, table, v, places, ridge);
         });
       }))
       .def("merge", [](GaussNewton& self,

@@ -5,7 +5,6 @@
 #include <optional>
 #include <vector>
 
-#include "fitting/streaming_qr.hpp"
 #include "fitting/tape.hpp"
 
 namespace widenet {
@@ -20,8 +19,7 @@ class GaussNewton {
   // Given a `ridge`, the readout is taken to be solved again after each step, with that penalty.
   // This is variable projection, with Kaufman's Jacobian. Otherwise the readout is fixed.
   GaussNewton(const LayerStack& stack, const WeightedRows& table, const MatrixView& readout,
-              const std::vector<std::int64_t>& free_weights, std::optional<double> ridge,
-              bool by_qr);
+              const std::vector<std::int64_t>& free_weights, std::optional<double> ridge);
 
   // Adds the matrix of other rows or outputs.
   void merge(const GaussNewton& other);
@@ -35,7 +33,6 @@ class GaussNewton {
   void write_corner(Index count, double* out) const;
 
   const Index size;
-  const bool is_by_qr;
 
  private:
   Upper matrix_, factor_;

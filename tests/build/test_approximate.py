@@ -68,7 +68,7 @@ def test_an_interaction_that_the_first_probes_miss():
     def f(X):
         return np.sin(X).sum(axis=1) + 30 * np.maximum(X[:, 0] + X[:, 1] - 1.8, 0) ** 3
 
-    check(f, [(0, 1)] * 3, 2e-3)
+    check(f, [(0, 1)] * 3, 2e-3, depth=1)
 
 
 def test_a_thin_layer_on_a_face_among_axes_that_nearly_all_interact():

@@ -61,12 +61,11 @@ def tanh_features(points, tangents, hidden):
     return features
 
 
-@pytest.mark.parametrize("by_qr", [False, True])
 @pytest.mark.parametrize(
     ("widths", "outputs", "derivatives"),
     [([1], 1, 0), ([7], 3, 0), ([33], 1, 1), ([9], 2, 300), ([5, 3], 2, 0), ([4, 2, 3], 1, 261)],
 )
-def test_gauss_newton_matches_the_projected_jacobian(widths, outputs, derivatives, by_qr):
+def test_gauss_newton_matches_the_projected_jacobian(widths, outputs, derivatives):
     points, residuals, scales, _, _ = table(600, 1, outputs)
     rng = np.random.default_rng(1)
     layers = [rng.normal(size=(h, k + 1)) / 2 for h, k in zip(widths, [12, *widths], strict=False)]
@@ -91,7 +90,7 @@ def test_gauss_newton_matches_the_projected_jacobian(widths, outputs, derivative
 
     Q, J = np.kron(np.linalg.qr(features(flat))[0], np.eye(outputs)), J[:, places]
     for ridge, projected in (None, J), (0, J - Q @ (Q.T @ J)):
-        arguments = points, scales, stack, readout, places, ridge, by_qr, tangents
+        arguments = points, scales, stack, readout, places, ridge, tangents
         system = native.GaussNewton(*arguments)
         system.merge(native.GaussNewton(*arguments))
         assert system.factor(np.ones(len(places)))

@@ -92,7 +92,6 @@ class GaussNewton:
         readout: _Array,
         free_weights: _Array,
         ridge: float | None,
-        by_qr: bool,
         tangents: _Array | None,
         /,
     ) -> None: ...

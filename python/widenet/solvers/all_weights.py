@@ -49,7 +49,7 @@ class _Model:
     """The `LocalModel` of all the weights, or of a random block if they are too many."""
 
     def __init__(
-        self, start: _Point, points: Array, targets: Array, by_qr: bool, rng: np.random.Generator
+        self, start: _Point, points: Array, targets: Array, rng: np.random.Generator
     ) -> None:
         self.start, self._points, self._targets = start, points, targets
         self._layers = [weights for weights, _ in start.stack]
@@ -65,7 +65,6 @@ class _Model:
             np.eye(m),
             self._places,
             None,
-            by_qr,
             None,
         )
         self.metric = np.ones(len(self._places))
@@ -93,7 +92,7 @@ def gauss_newton_steps(
     points, stepper = with_ones(inputs), LevenbergMarquardt[_Point](POLICY.corrections)
     point = _evaluate(stack, points, targets)
     while point and point.loss > 0:
-        model = _Model(point, points, targets, stepper.needs_qr, rng)
+        model = _Model(point, points, targets, rng)
         point = stepper.step(model) or point
         if point is model.start and model.is_whole:
             return

@@ -45,12 +45,10 @@ class Costs:
     qr: float = 1.3
     qr_extra_columns: int = 50
     qr_overhead: float = 2e7
-    # The Gauss-Newton matrix likewise, and its Cholesky factor for each cubed weight. Both cost
-    # some times more by QR.
+    # The Gauss-Newton matrix likewise, and its Cholesky factor for each cubed weight.
     matrix: float = 1 / 2
     matrix_extra_columns: int = 60
     cholesky: float = 1 / 5
-    by_qr: float = 3
     # A pass through inner layers, for each row and neuron.
     neuron: float = 150
     # Each entry of a rank-one update in numpy.
@@ -213,9 +211,8 @@ class LeastSquares:
         before, places, stepper = self.loss, self._places_to_move(), self.stepper
         if not len(places) or before == 0:
             return 0
-        each = COSTS.cholesky * len(places) ** 3 * (COSTS.by_qr if stepper.needs_qr else 1)
         self.take(stepper.step(_ProjectedModel(self, places)))
-        self.work += stepper.factorisations * each
+        self.work += stepper.factorisations * COSTS.cholesky * len(places) ** 3
         return 1 - self.loss / before
 
     def twin(self) -> Solved | None:
@@ -233,10 +230,10 @@ class LeastSquares:
         self, weights: FitWeights, places: Array, is_projected: bool = True
     ) -> native.GaussNewton:
         """Return the Gauss-Newton matrix of some hidden weights, by their numbers."""
-        is_corrected, by_qr = self.stepper.corrections > 0, self.stepper.needs_qr
+        is_corrected = self.stepper.corrections > 0
         readouts = [weights.readout[1:, group.outputs] for group in self.groups]
         passes = len(readouts)
-        if weights.inner or by_qr:  # Each output then has a Jacobian of its own.
+        if weights.inner:  # Each output then has a Jacobian of its own.
             readouts = [_fewest_columns(v) if len(v) < v.shape[1] else v for v in readouts]
             passes = sum(readout.shape[1] for readout in readouts)
         each = POLICY.rows_per_weight_if_corrected if is_corrected else POLICY.rows_per_weight
@@ -244,13 +241,13 @@ class LeastSquares:
         chances = np.minimum(wanted * np.square(self._shares), 1)
         rows = np.flatnonzero(self._rng.random(chances.shape) < chances)
         columns = len(places) + weights.width + COSTS.matrix_extra_columns
-        self.work += COSTS.matrix * len(rows) * columns**2 * passes * (COSTS.by_qr if by_qr else 1)
+        self.work += COSTS.matrix * len(rows) * columns**2 * passes
         n, stack = len(self.points), as_stack(weights.layers)
         points, tangents = self.table.points[rows], self.table.tangents[rows[rows >= n] - n]
         systems = (
             native.GaussNewton(
                 points, group.scales[rows] / np.sqrt(chances[rows]), stack, readout, places,
-                self.ridge if is_projected else None, by_qr, tangents,
+                self.ridge if is_projected else None, tangents,
             )
             for group, readout in zip(self.groups, readouts, strict=True)
         )  # fmt: skip

@@ -26,9 +26,6 @@ class StepPolicy:
     kept_enough: float = 0.8
     # Each correction must leave at most this share of the shortfall.
     contraction: float = 0.7
-    # The Gram matrix has lost its small eigenvalues once the damping is below this share of its
-    # largest diagonal entry.
-    gram_resolution: float = 1e-15
 
 
 POLICY = StepPolicy()
@@ -71,11 +68,10 @@ class LevenbergMarquardt(Generic[P]):
         corrections: the most for each step.
         damping: as a share of the loss, for a unit step.
         factorisations: how many the last step took.
-        needs_qr: whether the damping has fallen to the Gram matrix's rounding.
     """
 
     def __init__(self, corrections: int) -> None:
-        self.corrections, self.factorisations, self.needs_qr = corrections, 0, False
+        self.corrections, self.factorisations = corrections, 0
         self.damping = 1.0
 
     def step(self, model: LocalModel[P]) -> P | None:
@@ -92,10 +88,6 @@ class LevenbergMarquardt(Generic[P]):
                     kept = min((before - point.loss) / promised, 1)
                     least = (POLICY.least_factor, POLICY.least_factor_if_corrected)[is_corrected]
                     self.damping *= max(least, 1 - (2 * kept - 1) ** 3)
-                    noise = POLICY.gram_resolution * model.system.diagonal()
-                    self.needs_qr |= bool(
-                        self.corrections and (damping + model.penalty < noise).any()
-                    )
                     return point
             self.damping *= 2 ** (attempt + 1)
         self.damping = 1.0

@@ -38,7 +38,6 @@ class ReshapingPolicy:
     stretch: float = 0.3
     # The damping is at least this share of the diagonal, so that the factor exists.
     least_damping: float = 1e-12
-    least_damping_by_qr: float = 1e-26
 
 
 POLICY = ReshapingPolicy()
@@ -80,7 +79,7 @@ def widen(
     places, count = np.concatenate(old + groups), sum(map(len, groups))
     system = fit.matrix(whole, places, is_projected=False)
     damping = np.where(places < numbers[-1][0, 0], fit.stepper.damping * fit.loss, fit.ridge**2)
-    if not system.factor(damping + _least_damping(fit) * system.diagonal() + 1e-300):
+    if not system.factor(damping + POLICY.least_damping * system.diagonal() + 1e-300):
         return
     corner = system.corner(count)
     target = corner @ system.solve(fit.descent(whole, fit.solved.misfits)[places])[-count:]
@@ -93,10 +92,6 @@ def widen(
 
 def _some(layer: HiddenLayer, neurons: Array | slice) -> HiddenLayer:
     return layer._replace(weights=layer.weights[neurons], free=layer.free[neurons])
-
-
-def _least_damping(fit: LeastSquares) -> float:
-    return POLICY.least_damping_by_qr if fit.stepper.needs_qr else POLICY.least_damping
 
 
 def _numbers(layers: tuple[HiddenLayer, ...]) -> list[Array]:
@@ -219,7 +214,7 @@ def _without_one(fit: LeastSquares, index: int) -> Solved | None:
         return None
     places = _numbers(fit.weights.layers)[index + 1].T.ravel()
     system = fit.matrix(fit.weights, places)
-    damping = fit.stepper.damping * fit.loss + _least_damping(fit) * system.diagonal()
+    damping = fit.stepper.damping * fit.loss + POLICY.least_damping * system.diagonal()
     if not system.factor(damping + 1e-300):
         return None
     root = np.linalg.inv(system.corner(len(places))).reshape(-1, len(after.weights), len(places))

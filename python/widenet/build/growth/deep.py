@@ -61,7 +61,7 @@ class DeepPolicy:
 
 SUMS = DeepPolicy()
 # A fit from random layers is short of steps long before it is short of neurons.
-DENSE = DeepPolicy(slow_gain=0.002, patience=2.5, is_gentle=True)
+DENSE = DeepPolicy(slow_gain=0.002, patience=2.2, growth=0.25, is_gentle=True)
 # Kinks are placed by the rows beside them, and leave no smooth valley to follow.
 KINKED = DeepPolicy(
     overfitted_if_near=1.5,
