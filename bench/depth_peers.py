@@ -26,6 +26,8 @@ CASES = [
     ("three", "chirp", 3),
 ]
 MOST_CROSS_CALLS, MOST_NODES, MOST_DEGREE = 1_000_000, 15_000, 150
+# A sweep adds up to 4 to each rank, and teneva's memory grows as the fourth power of that.
+MOST_SWEEPS = 10
 Function = Callable[[np.ndarray], np.ndarray]
 
 
@@ -45,7 +47,7 @@ def tensor_train(
         cores = teneva.cross(
             lambda indices, n=nodes: f(teneva.ind_to_poi(indices, -1.0, 1.0, n, "cheb")),
             teneva.rand([nodes] * d, 2, seed=0),
-            m=MOST_CROSS_CALLS, e=rtol / 30, dr_max=3, info=info,
+            m=MOST_CROSS_CALLS, e=rtol / 30, dr_max=2, nswp=MOST_SWEEPS, info=info,
         )  # fmt: skip
         series = teneva.func_int(teneva.truncate(cores, rtol / 30))
         found = Surrogate(
