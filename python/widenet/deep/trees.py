@@ -56,6 +56,7 @@ def compositional(
 
     A node's error is its own plus `lipschitz` times its children's, and each node gets an equal
     share of `tol`. The claim is "conditional" if every node is proved, and otherwise "measured".
+    For a formula that can be traced, `approximate(..., prove=True)` needs no tree and no constants.
 
     Raises:
         ToleranceError: the nodes' errors add up to more than `tol`.
@@ -132,7 +133,9 @@ class _Builder:
         key = id(f), spans, tol
         if key not in self._known:
             try:
-                piece = approximate(f, spans, tol, activation=self._activation, seed=self._seed)
+                piece = approximate(
+                    f, spans, tol, activation=self._activation, depth=1, seed=self._seed
+                )
             except ToleranceError as error:  # Its best is one node, and the caller needs the tree.
                 assert error.best is not None
                 piece = error.best
