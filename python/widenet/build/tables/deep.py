@@ -133,7 +133,7 @@ def _starts(
     points, targets = rows.points[: DEPTH.start_rows], rows.targets[: DEPTH.start_rows]
     d, m = points.shape[1], targets.shape[1]
     if d <= ENTRANTS.most_summed_inputs and m <= ENTRANTS.most_sums and depth in (None, 2, 3):
-        layers = sum_start((activation,) * (depth or 3), points, targets)
+        layers = sum_start((activation,) * (depth or 3), False, points, targets)
         if sum(len(layer.weights) for layer in layers) <= most:
             yield layers
     widths = first_widths(activation, d, depth or DEPTH.layers, most)
