@@ -180,4 +180,5 @@ def test_a_narrow_bump_on_a_curved_background(route):
         [(0, 1)] * 20,
         **{"cells": 1} if route is wn.towers else {"tol": 0.1, "max_width": 3},
     )
-    assert 0.5 < abs(model(centre) - f(centre[None])[0]) <= model.error
+    # Three neurons may lift the network part of the way up the bump.
+    assert 0.3 < abs(model(centre) - f(centre[None])[0]) <= model.error and model.error > 0.5

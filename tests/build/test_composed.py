@@ -94,7 +94,7 @@ def test_float32_is_proved_or_refused():
 
 def test_the_direct_route_stays_first_and_pieces_take_over():
     def f(x, y):
-        return np.sin(9 * x) * np.cos(9 * y)
+        return np.sin(9 * x) * np.cos(9 * y) * np.exp(x)
 
     square = [(0, 1)] * 2
     assert len(wn.approximate(lambda x, y: x * y, square, 1e-2, prove=True).network.widths) == 1

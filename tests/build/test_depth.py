@@ -122,3 +122,20 @@ def test_a_build_that_is_far_too_slow_is_refused(monkeypatch):
 def test_impossible_depths(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         wn.approximate(wavy, SQUARE, 0.1, **options)
+
+
+def test_a_stopped_race_gives_its_leader(monkeypatch):
+    """The time runs out just after the stragglers' first rounds."""
+    rounds, run_round = [], growth.Growth._round
+
+    def counted(self, contender):
+        rounds.append(contender.progress.error)
+        if len(self._contenders) > 1 and all(c.progress.error < np.inf for c in self._contenders):
+            raise KeyboardInterrupt
+        return run_round(self, contender)
+
+    monkeypatch.setattr(growth.Growth, "_round", counted)
+    with pytest.raises(KeyboardInterrupt) as stop:
+        wn.approximate(lambda X: X.max(axis=1), [(-1, 1)] * 6, 0.01, prove=False)
+    found = worst_error(stop.value.best, lambda X: X.max(axis=1), 5000).max()
+    assert found <= 1.5 * 0.01 * min(rounds)

@@ -29,6 +29,7 @@ from ..problem.domain import Domain
 from ..problem.sampler import Sampler
 from ..problem.target import Target
 from ..problem.tolerance import LEAST_TOLERANCE, Relative, Tolerance, as_allowances, each_output
+from ..problem.zeros import ReachesZero
 from ..verify.falsification import scatter
 from .assess import Verdict, assess
 from .diagnosis import conclude
@@ -89,7 +90,10 @@ def exported(model: Network | Approximation, evaluator: Evaluator, tol: Any = No
     own, limited = measures.claimed(claim), measures.limited
     samples = Sampler(Target(network, domain, vectorized=True), tolerance=measures.units())
     rng = np.random.default_rng(0)
-    samples.probe(scatter(POLICY.sizing_points, samples.target.dimension, rng), rng)
+    try:
+        samples.probe(scatter(POLICY.sizing_points, samples.target.dimension, rng), rng)
+    except ReachesZero as error:
+        raise ToleranceError(f"judged by the network, {error}", model) from None
     wanted = np.array([part.r if isinstance(part, Relative) else part for part in asked or ()])
     # A measure with no tolerance only has to stay of use.
     limit = np.append(np.full(m, np.finfo(float).max), POLICY.growth * own[m:])

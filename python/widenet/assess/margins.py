@@ -11,6 +11,8 @@ ByInputs: TypeAlias = tuple[tuple[float, float], ...]
 
 # A search of a fitted network, which misses more with more inputs. `bench/run claims`.
 SEARCH: ByInputs = (1, 1.02), (3, 1.05), (6, 1.15), (math.inf, 1.3)
+# A further factor with several fitted layers, whose error has narrower peaks. `bench/run depth`.
+DEEP: ByInputs = (1, 1), (math.inf, 1.15)
 # A search of a grid, whose worst places are known. `bench/run claims`.
 GRID: ByInputs = (3, 1.02), (6, 1.05), (math.inf, 1.15)
 # A search by sweeps alone, of a target with many inputs and no structure. `bench/run many_inputs`.

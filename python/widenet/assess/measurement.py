@@ -13,6 +13,7 @@ from . import margins
 from .estimates import Estimate
 from .few_calls import POLICY as KRIGING
 from .few_calls import extrapolate_error
+from .probes import is_deep
 from .search import climb_highest, rounding_noise, search
 
 
@@ -81,7 +82,9 @@ class Measurement:
 
     def _measure(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         budget, noise = CallBudget(samples), rounding_noise(network, samples)
-        margin = margins.margin_for(margins.SEARCH, samples.target.dimension)
+        d = samples.target.dimension
+        for_depth = margins.margin_for(margins.DEEP, d) if is_deep(network) else 1
+        margin = for_depth * margins.margin_for(margins.SEARCH, d)
 
         def has_failed() -> bool:
             if not (self.may_stop and budget.can_measure):
@@ -100,7 +103,7 @@ class Measurement:
         if not has_failed():
             climb_highest(network, samples, aims, self.rng, has_failed)
             found = np.maximum(found, samples.errors(network).max(axis=0))
-        wide = margins.margin_for(margins.FEW_CALLS, samples.target.dimension)
+        wide = for_depth * margins.margin_for(margins.FEW_CALLS, d)
         errors = wide * np.maximum(found, possible) + noise
         return Estimate(
             errors * _for_failures(samples), margin * found + noise, is_partial=has_failed()

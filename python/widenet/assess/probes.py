@@ -107,6 +107,14 @@ def bending_layer(network: Network) -> Dense:
     return network.layers[_takes_logs(network)]
 
 
+def is_deep(network: Network) -> bool:
+    """Return whether a layer after the `bending_layer` bends too, other than by `exp`."""
+    later = network.layers[1 + _takes_logs(network) :]
+    return any(
+        set(np.atleast_1d(layer.activation).tolist()) - {"identity", "exp"} for layer in later
+    )
+
+
 def is_kinked(network: Network) -> bool:
     names = np.atleast_1d(bending_layer(network).activation).tolist()
     return any(TRAITS[name].homogeneous for name in set(names))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arguments import Array
-from ..core.deadline import OutOfTime
+from ..core.deadline import OutOfTime, check_deadline
 from ..core.network import Network
 from ..problem.sampler import Sampler
 from ..tracing.formula import TRACED_POINTS, Formula, trace
@@ -92,6 +92,7 @@ class Prover:
         if (formula := self._checked_formula(goal)) is None:
             reason = f"f cannot be traced with symbolic values: {self._untraceable}"
             return Certificate("undecided", math.inf, reason=reason)
+        check_deadline()
         trying = POLICY.trying_seconds[: samples.target.dimension][-1]
         worst = np.argsort((samples.errors(network) / goal).max(axis=1))[-POLICY.hints :]
         if layout is not None:

@@ -20,6 +20,7 @@ from .probes import (
     bending_layer,
     every_corner,
     into_layers,
+    is_deep,
     is_kinked,
     landmarks,
     on_unit_cube,
@@ -35,6 +36,8 @@ class SearchPolicy:
     # Passes end when one raises the largest error by less than this factor.
     little: float = 1.1
     most_passes: int = 3
+    # A deep network has more narrow peaks, so it takes less to go on.
+    little_if_deep: float = 1.03
     # Probes: for each input up to a limit, and for each weight, since the error has about as many
     # peaks as the network has weights.
     probes_per_input: int = 1000
@@ -88,12 +91,13 @@ def search(
     may have missed some. So passes go on until one finds little.
     """
     end, largest = samples.target.calls + calls, samples.errors(network).max(axis=0)
+    little = POLICY.little_if_deep if is_deep(network) else POLICY.little
     for number in range(POLICY.most_passes):
         known = (samples.errors(network) / aims).max()
         calls = max(end - samples.target.calls, 0)
         peaks = _one_pass(network, samples, aims, calls, rng, should_stop, with_features=not number)
         largest = np.maximum(largest, peaks)
-        if (samples.errors(network) / aims).max() <= POLICY.little * known or should_stop():
+        if (samples.errors(network) / aims).max() <= little * known or should_stop():
             break
     found: Array = largest
     return found

@@ -122,7 +122,8 @@ def approximate(
     if (is_deep := (depth or 1) > 1) and lipschitz is not None:
         raise ValueError(f"lipschitz selects a construction with one hidden layer, not {depth}")
     if depth and depth > min(most_width or _MOST_DEPTH, _MOST_DEPTH):
-        raise ValueError(f"depth must be at most max_width, and at most {_MOST_DEPTH}, not {depth}")
+        most = _MOST_DEPTH if depth > _MOST_DEPTH else f"max_width={most_width}"
+        raise ValueError(f"depth must be at most {most}, not {depth}")
     check_may_skip(failures, lipschitz)
     if jacobian is not None:
         check_differentiable(activation, lipschitz, "jacobian")

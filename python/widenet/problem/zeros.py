@@ -12,6 +12,10 @@ from .tolerance import Tolerance
 _BISECTIONS = 20
 
 
+class ReachesZero(ValueError):
+    """A relative tolerance with no floor allows no error where its output is zero."""
+
+
 class ZeroWatch:
     """It keeps a point of each sign for each such output. No network could follow a crossing."""
 
@@ -23,7 +27,7 @@ class ZeroWatch:
         self._apart: set[int] = set()
 
     def check(self, points: Array, values: Array) -> None:
-        """Take in new samples. Raises ValueError, which says where the zero is."""
+        """Take in new samples. Raises ReachesZero, which says where the zero is."""
         least = self._tolerance.least_sizes(values.shape[1])
         for output in np.flatnonzero(least == 0).tolist():
             column, name = values[:, output], f"output {output}" if values.shape[1] > 1 else "f"
@@ -55,8 +59,8 @@ class ZeroWatch:
         return f"near {spell_point(np.array([float(f'{x:.5g}') for x in ends[0]]))}"
 
 
-def _refusal(fault: str) -> ValueError:
-    return ValueError(
+def _refusal(fault: str) -> ReachesZero:
+    return ReachesZero(
         f"{fault}, where a relative tolerance allows no error at all. Give it a floor, as in "
         "wn.relative(r, floor), or use an absolute tolerance."
     )

@@ -8,6 +8,7 @@ soonest and smallest. Errors here are in units of the tolerance.
 
 import math
 
+from ...assess import margins
 from ...core.activations import TRAITS
 from ...core.arguments import Array
 from ...core.deadline import deadline
@@ -49,7 +50,9 @@ class Growth:
             first = ShallowContender(ground, chart, Links.identity(1), Frame.around(chart))
             first.begin()
             has_rivals = (self._request.depth or 1) > 1
-            self._contenders = list(entrants(ground, first)) if has_rivals else [first]
+            self._contenders = [] if has_rivals else [first]
+            if has_rivals:
+                self._enter_rivals(ground, first)
             while True:
                 contender = self._next()
                 before = contender.fit.work
@@ -62,7 +65,7 @@ class Growth:
                     return self._selection.finish(otherwise=_TOO_SLOW)
                 has_stalled = self._has_stalled(contender, errors)
                 if not has_rivals and (has_stalled or first.will_be_large()):
-                    self._contenders += entrants(ground, first)
+                    self._enter_rivals(ground, first)
                     has_rivals = True
                 if has_stalled:
                     self._retire(contender)
@@ -72,11 +75,24 @@ class Growth:
                     contender.adapt(float(errors.max()))
                 self._work += contender.fit.work - before + self._testing_work(contender)
 
+    def _enter_rivals(self, ground: Ground, first: ShallowContender) -> None:
+        self._contenders += entrants(ground, first)
+        if any(each.fit.weights.inner for each in self._contenders):
+            self._selection.goal /= margins.margin_for(margins.DEEP, first.chart.dimension)
+            if self._selection.budget.is_small:
+                self._selection.goal *= RACE.goal_with_few_calls
+
     def _round(self, contender: Contender) -> tuple[Array, Approximation | None]:
         """Refine and test a contender, and submit it if it meets the goal."""
         selection, prover, fit = self._selection, self._request.prover, contender.fit
         contender.refine()
         is_alone = len(self._contenders) == 1 and not fit.weights.inner
+        # A stopped build looks only at the last few offers, so a straggler makes none.
+        if (
+            contender.progress.error <= min(each.progress.error for each in self._contenders)
+            and self._supply.budget.spare >= 1 / ROWS.test_share
+        ):
+            self._request.interim.offer(contender.network())
         errors = contender.test(ROWS.tested if is_alone else RACE.tested)
         if errors.max() <= selection.goal:
             if contender not in self._has_pruned and fit.work < STEPS.too_long_to_prune:

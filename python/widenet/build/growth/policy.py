@@ -240,6 +240,9 @@ class RacePolicy:
     # this many rounds, without any.
     idle_share: float = 0.4
     most_idle: int = 50
+    # A small budget has one measurement, with wide margins. Steps cost no calls, so deep fits then
+    # aim this much lower.
+    goal_with_few_calls: float = 0.4
     # Beside rivals, a round tests on only this share of the rows.
     tested: float = 1 / 6
     # After `least_effort`, a build goes on only while it is set to finish within `most_effort`.

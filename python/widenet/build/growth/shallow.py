@@ -23,6 +23,7 @@ class ShallowContender(Contender):
         self._add_spread_rows(int(min(count, ROWS.first_share * samples.max_calls)))
         self._start(Links.identity(samples.values.shape[1]), self.frame)
         probes = min(ROWS.first_probes, ROWS.first_probe_share * samples.max_calls)
+        self._request.interim.offer(self.network())
         supply.probe(self.network(), min(probes, supply.budget.spare))
         links, self.chart = choose_coordinates(self._request), samples.target.chart
         self._start(links, find_structure(self._request, self.chart, links))

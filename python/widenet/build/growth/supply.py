@@ -57,7 +57,6 @@ class SampleSupply:
         """Add samples where a network tends to be worst, and where any `doubt` is greatest."""
         if count < 1:
             return
-        self._request.interim.offer(network)
         probe_valleys(network, self._samples.claimed, ROWS.in_valleys * count, self._rng)
         doubted = int(ROWS.doubted * count) if doubt else 0
         self.call(suspects(network, self._samples.target, int(count) - doubted, self._rng))
