@@ -136,6 +136,5 @@ def test_a_stopped_race_gives_its_leader(monkeypatch):
 
     monkeypatch.setattr(growth.Growth, "_round", counted)
     with pytest.raises(KeyboardInterrupt) as stop:
-        wn.approximate(lambda X: X.max(axis=1), [(-1, 1)] * 6, 0.01, prove=False)
-    found = worst_error(stop.value.best, lambda X: X.max(axis=1), 5000).max()
-    assert found <= 1.5 * 0.01 * min(rounds)
+        wn.approximate(call, HARD["option"][1], 1e-3, prove=False)
+    assert worst_error(stop.value.best, call, 5000).max() <= 2 * 1e-3 * min(rounds)

@@ -88,10 +88,8 @@ class Growth:
         contender.refine()
         is_alone = len(self._contenders) == 1 and not fit.weights.inner
         # A stopped build looks only at the last few offers, so a straggler makes none.
-        if (
-            contender.progress.error <= min(each.progress.error for each in self._contenders)
-            and self._supply.budget.spare >= 1 / ROWS.test_share
-        ):
+        is_ahead = contender.progress.error <= min(each.progress.error for each in self._contenders)
+        if is_ahead and ROWS.test_share * self._supply.budget.spare >= 1:
             self._request.interim.offer(contender.network())
         errors = contender.test(ROWS.tested if is_alone else RACE.tested)
         if errors.max() <= selection.goal:
