@@ -74,6 +74,51 @@ def test_a_structure_is_found_and_its_claim_holds_at_the_worst_point(name):
     assert sum(model.network.widths) <= most
 
 
+SIGNS = np.sign(A[1])
+FAINT = {
+    "power": (lambda X: waves(X) + 5 * (X @ SIGNS / D) ** 16, SIGNS),
+    "exponential": (lambda X: waves(X) + 5 * np.exp(30 * (X @ SIGNS / D - 1)), SIGNS),
+    "Gaussian": (lambda X: waves(X) + 5 * np.exp(-((X - c) ** 2).sum(1) / 1.5), c),
+    "beside a chain": (
+        lambda X: (X[:, 1:] * X[:, :-1]).sum(1) + 5 * np.exp(30 * (X @ SIGNS / D - 1)),
+        SIGNS,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAINT)
+def test_a_peak_with_traces_far_below_the_tolerance_is_in_the_claim(name):
+    f, peak = FAINT[name]
+    try:
+        model = wn.approximate(f, CUBE, 0.5, prove=False)
+    except wn.ToleranceError as error:
+        model = error.best
+    assert abs(model(peak) - f(peak[None])[0]) <= model.error
+
+
+@pytest.mark.parametrize(
+    ("f", "depth", "activation", "most"),
+    [
+        (waves, 3, None, 5 * D),
+        (waves, 16, "sigmoid", 5 * D),
+        (lambda X: waves(X) / D + np.tanh(X @ A[0]), 2, "sin", 5 * D),
+        (lambda X: waves(X) + X[:, 0] * X[:, 1], 2, "softplus", 3 * D),
+        (lambda X: np.exp(-(X**2).mean(1)), 3, "tanh", 2 * D),
+    ],
+)
+def test_a_depth_is_of_one_activation_and_within_max_width(f, depth, activation, most):
+    options = {"depth": depth, "activation": activation, "max_width": most}
+    try:
+        model = wn.approximate(f, CUBE, rtol=2e-2, prove=False, **options)
+    except wn.ToleranceError as error:
+        assert most < 5 * D
+        model = error.best
+    names = [layer.activation for layer in model.network.layers]
+    assert names == [activation or "tanh"] * depth + ["identity"]
+    assert sum(model.network.widths) <= most
+    assert along_ridges(model.network, f, CUBE) <= model.error
+
+
 def test_rtol_is_a_share_of_the_true_range():
     terms = np.sin(a * np.linspace(-1, 1, 4001)[:, None] + b)
     whole = np.ptp(terms, axis=0).sum()

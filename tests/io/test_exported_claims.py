@@ -292,3 +292,15 @@ def test_a_saved_module_keeps_its_claim_and_names_only_public_places():
     assert module.claim["error"] <= 1e-3 and modules_named(module) == set()
     for model in wn.towers(np.sin, (0, 3), cells=9), random_network((1, 2, 1), "sin"):
         assert modules_named(wn.to_torch(model)) == {"widenet.torch"}
+
+
+@pytest.mark.parametrize("shear", [0, 0.5])
+def test_rounding_is_measured_on_a_bump_that_is_narrow_in_two_inputs(shear):
+    def f(*x):
+        u, v = (x[3] - 0.71234) / 1e-4, (x[5] + 0.6123) / 1e-4
+        return sum(map(np.sin, x)) + np.exp(-((u + shear * v) ** 2) - v**2)
+
+    model = wn.approximate(lambda X: f(*X.T), [(-1, 1)] * 12, 0.05, prove=True)
+    X = np.random.default_rng(0).uniform(-1, 1, (2000, 12))
+    X[:, [3, 5]] = [0.71234, -0.6123] + 2e-4 * X[:, [3, 5]]
+    check(in_onnx, model, f, "float32", X)

@@ -161,6 +161,7 @@ def test_an_untraceable_target():
 def test_a_proof_out_of_reach_is_given_up():
     model = wn.approximate(lambda X: np.sin(X.sum(axis=1)), [(0, 1)] * 25, 1e-3)
     assert model.guarantee == "measured" and "would take about" in model.note
+    assert "prove=True" in model.note
 
 
 def test_each_output_is_proved_to_its_own_rtol():

@@ -43,6 +43,7 @@ class ProofPolicy:
 
 
 POLICY = ProofPolicy()
+_BY_PIECES = ", but approximate with prove=True can build a network and prove it by pieces"
 
 
 class Prover:
@@ -106,6 +107,7 @@ class Prover:
             least_sizes=samples.tolerance.least_sizes(len(goal)),
             seconds=self.insisting_seconds if self.insists else trying,
             give_up_early=True,
+            advice="" if self.insists else _BY_PIECES,
         )
         if certificate.witness is not None:
             self.refutations += 1

@@ -12,6 +12,8 @@ from ..problem.sampler import HUGE_ERROR
 from ..problem.target import Target
 from ..verify.falsification import climb_from_worst
 from . import margins
+from .bends import POLICY as BENDS
+from .bends import at_crossings, toward_deep_bends
 from .evaluators import Evaluator, Simulation
 from .measures import Measures
 from .probes import suspects
@@ -27,6 +29,9 @@ class TrialPolicy:
     clouds: int = 8
     # Their distances, in decades: near enough for noise as large, and far enough for it to be new.
     cloud_decades: tuple[float, float] = 1.5, 6
+    # With several hidden layers, this share more are at crossings of bends, and as many again on
+    # the way to deeper ones.
+    bend_share: float = 0.25
     # A share peaks where an output is smallest, which random points miss. So up to this share more
     # are bisected onto its zeros, and climbers seek its least size.
     zero_share: float = 0.25
@@ -94,6 +99,11 @@ def try_out(
     nearby = int(POLICY.cloud_share * count)
     unit = suspects(network, target, count - nearby, rng)
     unit = target.to_unit(target.nearest(target.probes(unit, rng)))
+    if len(network.widths) > 1:
+        starts = rng.random((int(POLICY.bend_share * count), target.dimension))
+        crossings = at_crossings(network, target, starts, rng)
+        paths = toward_deep_bends(network, target, crossings[:: BENDS.steps], rng)
+        unit = np.vstack([unit, crossings, paths])
     unit = np.vstack([unit, 0 * unit[:1], 0 * unit[:1] + 1])
     small = [_where_small(reference, target, unit, output, rng) for output in measures.shared]
     unit = rng.permutation(np.vstack([unit, *small]))

@@ -81,12 +81,14 @@ def prove(
     seconds: float = DEFAULT_SECONDS,
     max_boxes: int | None = None,
     give_up_early: bool = False,
+    advice: str = "",
 ) -> Certificate:
     """Run branch and bound, with a tolerance for each output.
 
     Where the (m,) `least_sizes` are not NaN, a tolerance is a share of the larger of that and |f|.
     `hints` are (n, d) points at which to look for a witness first. The budget is `max_boxes`, or
     else the boxes that usually take `seconds`. A region with no formula is proved as its whole box.
+    Any `advice` ends the reason, if the budget is all that stands in the way.
     """
     if (unproved := prove_guards(formula, domain, hints, seconds, max_boxes)) is not None:
         return unproved
@@ -109,7 +111,7 @@ def prove(
         relative = None if least_sizes is None else np.where(np.isnan(least_sizes), np.nan, shares)
         return Certificate("proved", bound, None, "", boxes, bounds, relative)
     if not search.refuted:
-        reason = _obstacle(search) or forecast or _spent(search, budget)
+        reason = _obstacle(search) or (forecast or _spent(search, budget)) + advice
     elif domain.where is None or domain.where(witness[None])[0]:
         found = refutation(witness, search.seen * (1 - 1e-6), tolerances, least_sizes)
         more = f", and {_obstacle(search)}" if search.obstacle == "undefined" else ""

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ...core.activations import TRAITS
 from ...core.arguments import Array, first_unfit
 from ...core.layers import Dense, is_sparse
 from ...core.network import Network, shallow
-from ..algebra import compact, compose, linear, pad_depth
+from ..algebra import compact, compose, linear
 from ..request import Request
+from .carriers import deepened
 
 
 def selection(axes: Array, inputs: int) -> Any:
@@ -32,9 +32,7 @@ def on_inputs(network: Network, request: Request) -> Network:
     target, dtype = request.samples.target, request.dtype
     chart, half = target.chart, target.chart.high / 2 - target.chart.low / 2
     network = compose(network, linear(sparse.diags_array(1 / half), -(chart.low + half) / half))
-    if request.depth and request.depth > len(network.widths):
-        carrier = request.activation if TRAITS[request.activation].carrier else "relu"
-        network = pad_depth(network, request.depth, carrier)
+    network = deepened(network, request)
     names = np.where(chart.is_log, "log", "identity").tolist()
     network = compose(network, Network([Dense(selection(chart.axes, chart.inputs), 0.0, names)]))
     layers = []

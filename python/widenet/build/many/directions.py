@@ -193,8 +193,10 @@ def mixing_directions(survey: Survey) -> Array | None:
 def _changes_of_slope(survey: Survey, moving: Array, watched: Array) -> Array | None:
     """Return rows that span the changes in the watched slopes, if a few do."""
     changes, basis, idle = [], np.empty((0, len(watched))), 0
+    hints = list(survey.hints)
     while idle < POLICY.idle_rounds:
         before, other = survey.varied_points(POLICY.on_a_line)[:2]
+        before = hints.pop() if hints else before
         after = before.copy()
         after[moving] = np.where(other[moving] == before[moving], 1 - other[moving], other[moving])
         changes.append(gradient_at(survey, after, watched) - gradient_at(survey, before, watched))

@@ -15,8 +15,10 @@ from ...core.network import Network
 from ...problem.calls import Calls
 from ..algebra import add, compose, linear
 from .assembly import constant, selection
+from .carriers import before_carriers
 from .cores import Core
 from .plans import ANCHOR
+from .remainder import Remainder
 from .survey import Survey
 from .terms import Terms
 
@@ -76,11 +78,16 @@ class SumOfGroups:
     """The `Plan` for some groups of axes."""
 
     def __init__(self, survey: Survey, groups: list[tuple[int, ...]]) -> None:
-        request, self._d = survey.request, survey.dimension
+        request = survey.request if len(groups) == 1 else before_carriers(survey.request)
+        self._d = survey.dimension
         self._request, self.count = request, max(len(groups), 1)
         self._constant = survey.reader.at(np.full((1, self._d), ANCHOR))[0]
         groups = sorted(groups, key=len, reverse=True)
         signs = _own_shares(groups)
+        expansion: Counter[frozenset[int]] = Counter()
+        for subsets in signs:
+            expansion.update(subsets)
+        Remainder(survey, expansion).keep_peaks()
         self._terms: list[tuple[float, Terms]] = []
         self._cores: list[tuple[float, Array, Core]] = []
         # A larger group needs far more neurons for the same error, and so gets more of the goal.

@@ -39,6 +39,8 @@ class OuterPolicy:
     most_rounds: int = 5
     # The terms' share of the goal. Their errors count twice, as they do beside directions.
     term_share: float = 0.2
+    # And their share of `max_width`, at most.
+    width_share: float = 0.95
     # Points on the path from the sum's least to its largest, and in the search for its ends.
     on_path: int = 600
     grid: int = 2001
@@ -125,7 +127,10 @@ class FunctionOfSum:
             return link(reader.moved(anchor, axes, places)).reshape(points.shape)
 
         axes = np.arange(self.count)[:, None]
-        self._terms = Terms(request, axes, slices, request.max_width or math.inf)
+        # Each layer of the outer function needs a neuron.
+        layers = (request.depth or 2) - 1
+        width = POLICY.width_share * ((request.max_width or math.inf) - layers)
+        self._terms = Terms(request, axes, slices, width)
         self._terms.fit(POLICY.first_goal * self._terms.errors)
         self._follow_terms()
 
@@ -139,8 +144,9 @@ class FunctionOfSum:
         # Peaks are at the ends, so the points crowd there.
         self._times = (1 + np.sin(np.pi / 2 * chebyshev.chebpts2(POLICY.on_path))) / 2
         self._sums, self._values = self._along_path(self._times)[:2]
-        depth = self._request.depth
-        request = replace(self._request, depth=depth and depth - 1)
+        depth, most = self._request.depth, self._request.max_width
+        left = most and max(most - sum(self._sum.widths), 1)
+        request = replace(self._request, depth=depth and depth - 1, max_width=left)
         self._core = Core(request, self._answer, (1, self._outputs), 1, CORE_CALLS)
 
     def _along_path(self, times: Array) -> Calls:

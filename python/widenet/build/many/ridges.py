@@ -13,6 +13,7 @@ from ...problem.reader import Reader
 from ...solvers.blas import serial_blas
 from ..algebra import add, compose, linear
 from .assembly import selection
+from .carriers import before_carriers
 from .cores import Core
 from .directions import Zonotope, disjoint
 from .plans import ANCHOR
@@ -57,7 +58,8 @@ class Ridge:
     ) -> None:
         self._reader, self._zonotope, self._beside = survey.reader, zonotope, beside
         shape = len(zonotope.directions), len(survey.noise)
-        self._core = Core(survey.request, self._answer, shape, share, CORE_CALLS, self._inward)
+        request = before_carriers(survey.request) if beside else survey.request
+        self._core = Core(request, self._answer, shape, share, CORE_CALLS, self._inward)
 
     def _pieces(self, points: Array) -> list[Array]:
         return np.array_split(points, math.ceil(len(points) / self._reader.batch))
@@ -182,7 +184,7 @@ class RidgeAndTerms:
         self._survey, self._zonotope, self.count = survey, Zonotope(disjoint(directions)), len(axes)
         self._width_share = len(directions) ** 2 / (len(directions) ** 2 + len(axes))
         self._lines = _LevelLines(survey.reader, directions, axes)
-        width = (1 - self._width_share) * (survey.request.max_width or math.inf)
+        width = (1 - self._width_share) * (before_carriers(survey.request).max_width or math.inf)
         self._terms = Terms(survey.request, axes[:, None], self._lines, width, survey.jitter)
         self._ridge: Ridge | None = None
 

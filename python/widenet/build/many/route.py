@@ -18,6 +18,8 @@ from ..growth.growth import Growth
 from ..request import Request
 from ..selection import ModelSelection
 from .assembly import constant, on_inputs
+from .carriers import spare_width
+from .directions import POLICY as DIRECTIONS
 from .directions import DirectionSearch, mixing_directions
 from .groups import SumOfGroups
 from .interactions import find_groups
@@ -55,7 +57,9 @@ class ManyInputsPolicy:
 POLICY = ManyInputsPolicy()
 _NO_STRUCTURE = (
     "With {} inputs f needs a structure, and none was found: it is not a sum of terms with a few "
-    f"inputs each, nor a function of such a sum or of at most {POLICY.most_directions} directions."
+    f"inputs each, nor a function of at most {POLICY.most_directions} directions, nor a term for "
+    f"each input plus a function of at most {DIRECTIONS.most_beside_a_sum} directions, nor a "
+    "function of a sum with a term for each input."
 )
 _STUCK = "f is made of parts with few inputs, but the error of some has stopped falling."
 
@@ -83,6 +87,8 @@ class ManyInputs:
 
     def run(self) -> Approximation:
         request, is_large = self._request, self._survey.dimension > POLICY.most_without_structure
+        if spare_width(request) < 1:
+            return Growth(request).run()
         request.interim.offer_lazily(lambda: (_constant(request), by_range))
         try:
             with progress_line("approximate") as self._report:
@@ -99,7 +105,7 @@ class ManyInputs:
 
     def _refuse(self) -> Approximation:
         assert self._best is not None
-        most, width = self._request.max_width, max(self._best.model.network.widths)
+        most, width = self._request.max_width, sum(self._best.model.network.widths)
         spent = most if most and width >= POLICY.spent_width * most else None
         return ModelSelection(self._request).end(self._best, self._why, spent)
 
