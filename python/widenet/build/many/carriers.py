@@ -32,7 +32,7 @@ _NEURONS = 2
 
 def spare_width(request: Request) -> float:
     """Return the neurons that are left for one hidden layer, beside the carriers that follow it."""
-    carriers = _NEURONS * request.samples.values.shape[1] * ((request.depth or 1) - 1)
+    carriers: int = _NEURONS * request.samples.values.shape[1] * ((request.depth or 1) - 1)
     return (request.max_width or np.inf) - carriers
 
 
