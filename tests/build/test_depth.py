@@ -125,14 +125,15 @@ def test_impossible_depths(options, message):
 
 
 def test_a_stopped_race_gives_its_leader(monkeypatch):
-    """The time runs out just after the stragglers' first rounds."""
+    """It is stopped after several rounds that went to networks far behind."""
     rounds, run_round = [], growth.Growth._round
 
     def counted(self, contender):
-        rounds.append(contender.progress.error)
-        if len(self._contenders) > 1 and all(c.progress.error < np.inf for c in self._contenders):
+        if rounds[8:] and min(rounds[-4:]) > 5 * min(rounds):
             raise KeyboardInterrupt
-        return run_round(self, contender)
+        errors, model = run_round(self, contender)
+        rounds.append(errors.max())
+        return errors, model
 
     monkeypatch.setattr(growth.Growth, "_round", counted)
     with pytest.raises(KeyboardInterrupt) as stop:

@@ -118,6 +118,12 @@ class Growth:
     def _next(self) -> Contender:
         """Return a contender that has had too little work to be judged, or else the cheapest."""
         leader = min(self._contenders, key=self._cost)
+        if isinstance(leader, ShallowContender) and leader.fit.weights.free.any():
+            narrow = RACE.narrow_share * leader.fit.weights.width
+            for each in self._contenders:
+                is_narrow = not each.fit.weights.inner and each.fit.weights.width < narrow
+                if is_narrow and each.progress.idle_rounds <= STALL.fewest_idle:
+                    return each
         hopeless = RACE.hopeless * max(leader.forecast(), self._work)
         open_ = [
             each

@@ -234,6 +234,9 @@ class RacePolicy:
     exploration: float = 4e9
     fair_work: float = 6e9
     hopeless: float = 10
+    # One layer's error can drop suddenly at some width. So while one layer leads, its like are kept
+    # to this share of its width, which costs little.
+    narrow_share: float = 0.4
     # One that stalls takes with it those that are no nearer after this share of its work.
     fair_share: float = 0.3
     # A deep one's progress is slow but lasting. It stalls only after this share of its work, or
