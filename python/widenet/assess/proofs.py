@@ -40,6 +40,8 @@ class ProofPolicy:
     cloud_share: float = 1 / 3
     # So does following the branches of a target.
     tracing_share: float = 1 / 3
+    # For tracing, over all its paths, when a proof is only tried.
+    tracing_seconds: float = 2.0
 
 
 POLICY = ProofPolicy()
@@ -90,7 +92,8 @@ class Prover:
 
     def _prove(self, network: Network, goal: Array, layout: Layout | None) -> Certificate:
         samples = self._samples
-        if (formula := self._checked_formula(goal)) is None:
+        seconds = math.inf if self.insists else POLICY.tracing_seconds
+        if (formula := self._checked_formula(goal, seconds)) is None:
             reason = f"f cannot be traced with symbolic values: {self._untraceable}"
             return Certificate("undecided", math.inf, reason=reason)
         check_deadline()
@@ -146,7 +149,7 @@ class Prover:
             raise Untraceable(self._untraceable)
         return formula
 
-    def _checked_formula(self, goal: Array) -> Formula | None:
+    def _checked_formula(self, goal: Array, seconds: float = math.inf) -> Formula | None:
         samples = self._samples
         if self._formula is None and samples.calls_left + samples.reserved < TRACED_POINTS:
             self._untraceable = self._untraceable or "max_calls leaves no calls for that"
@@ -155,7 +158,7 @@ class Prover:
         most_calls = max(TRACED_POINTS, POLICY.tracing_share * samples.calls_left)
         try:
             with np.errstate(all="ignore"):
-                self._formula = self._formula or trace(samples.target, most_calls)
+                self._formula = self._formula or trace(samples.target, most_calls, seconds)
             self._formula.check(samples.points, samples.values, goal * samples.sizes)
         except Untraceable as error:
             self._formula, self._untraceable = None, str(error)

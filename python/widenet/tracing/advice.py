@@ -23,6 +23,10 @@ HASH = "Leave out the cache or dict that has the points as its keys"
 TEXT = "Leave the values out of what is printed, logged or saved"
 VIEW = "Write to a .copy() of what reshape, ravel or einsum gives"
 FLOAT = "Keep the values in float64: use dtype=float, and 0.0 in place of 0"
+INTEGERS = (
+    "Keep the values in float64: use dtype=float, and 2.0 ** n in place of 2 ** n. For (-1) ** n, "
+    "write 1 - 2 * (n % 2.0)"
+)
 MASK = "Compute on whole arrays, and choose with np.where(mask, a, b)"
 BRANCHES = (
     "Use np.where, np.minimum or np.maximum in place of if, and give each loop a fixed number of "

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .opaque import is_symbolic
 from .rules import sinc
 
 # A determinant takes about n 2^n operations, and its enclosure loosens as they cancel.
@@ -119,7 +120,12 @@ def _average(x: Any, axis: Any = None, weights: Any = None) -> Any:
     if np.shape(weights) != np.shape(x):
         x, axis = np.moveaxis(x, axis, -1), -1
     weights = np.broadcast_to(np.multiply(weights, 1.0), np.shape(x))
-    return np.sum(x * weights, axis) / np.sum(weights, axis)
+    total = np.sum(weights, axis)
+    if is_symbolic(total):
+        (1 / total)._require_finite("np.average")
+    elif not np.all(total):
+        raise ValueError("the weights sum to zero")
+    return np.sum(x * weights, axis) / total
 
 
 def _append(arr: Any, values: Any, axis: Any = None) -> Any:

@@ -11,12 +11,14 @@ from __future__ import annotations
 import functools
 import math
 import pickle
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from ..core.network import Network
 from . import advice
+from .error_modes import ErrorModes
 from .graph import Graph, Node, Step
 from .rules import NUMPY_RULES
 
@@ -25,6 +27,12 @@ _NO_ROW, _MANY_ROWS = -1, -2
 # The answer of one operand that settles each of these.
 _DECISIVE = {"maximum": True, "minimum": False, "multiply": False}
 _at_least = NUMPY_RULES["greater_equal"]
+# The operations in which finite operands, or infinite ones, can cause a floating-point error.
+_FALLIBLE = {
+    *("add", "subtract", "multiply", "square", "divide", "power"),
+    *("exp", "expm1", "log", "log1p", "sin", "cos"),
+}
+_NUMPY_RAISES = "meets a floating-point error, for which np.errstate or a warning raises"
 
 
 @dataclass
@@ -35,6 +43,7 @@ class Path:
         forks: the conditions that could go either way, in order, with the way that each went.
         answers: those, and all the other conditions that were asked.
         demands: for each thing that f does if they fail, the truths that must hold on this path.
+        error_free: the truths without which numpy raises for a floating-point error.
         results: what f returns.
         failure: what f does instead of returning a formula.
     """
@@ -42,8 +51,13 @@ class Path:
     forks: list[tuple[Node, bool]] = field(default_factory=list)
     answers: dict[Node, bool] = field(default_factory=dict)
     demands: dict[str, list[Node]] = field(default_factory=dict)
+    error_free: dict[Node, None] = field(default_factory=dict)
     results: list[Node] = field(default_factory=list)
     failure: str | None = None
+
+    def truths(self) -> dict[str, list[Node]]:
+        """Return all that must hold on this path, by what f does otherwise."""
+        return self.demands | ({_NUMPY_RAISES: list(self.error_free)} if self.error_free else {})
 
 
 class Demand(NamedTuple):
@@ -58,6 +72,7 @@ class Oracle(Protocol):
 
     shared: Graph
     is_over: bool
+    error_modes: ErrorModes
 
     def settled(self, condition: Node) -> bool | None:
         """Return the answer, if it is the same on the whole box."""
@@ -91,7 +106,8 @@ class Decisions:
     ) -> None:
         self._oracle, self._paths, self._inputs = oracle, paths, inputs
         self._explores, self._demand = explores, demand
-        self.graph = Graph(len(paths), self)
+        self.graph = Graph(len(paths), self, oracle.shared.budget)
+        self._is_mixed = any(path is not paths[0] for path in paths)
         self.asked: list[set[Node]] = [set() for _ in paths]
         self._rows: list[int] = []
         self._twins: list[Any] = []
@@ -138,6 +154,34 @@ class Decisions:
     def require(self, truth: Node, failure: str) -> None:
         if not self._truth(truth, Demand(True, failure)):
             self.graph.refuse(f"it {failure}")
+
+    def raising_errors(self) -> set[str]:
+        return self._oracle.error_modes.raising()
+
+    def forbid_errors(self, nodes: Iterable[Node], mask: Node | None = None) -> None:
+        self._catch_up()
+        underflow_raises = "under" in self.raising_errors()
+        for node in [x for x in nodes if x.operation in _FALLIBLE]:
+            row = self._rows[node.index]
+            if row == _MANY_ROWS:
+                # Counts, means and comparisons of the batch are needed for checks of the input.
+                divisor = node.operands_of("divide")[1:]
+                if node.operation in ("add", "subtract") or (divisor and divisor[0].constant):
+                    continue
+                self.graph.refuse("numpy may raise for a value of several points", advice.ROWS)
+            twin = self._twins[node.index]
+            truth = NUMPY_RULES["isfinite"](twin)
+            if underflow_raises and node.operation == "exp":
+                truth = truth.apply("minimum", _at_least(twin, sys.float_info.min))
+            if mask is not None and row != _NO_ROW and self._rows[mask.index] == row:
+                truth = self._twins[mask.index].apply("choose", truth, 1)
+            for path in self._paths if row == _NO_ROW else [self._paths[row]]:
+                # In a mixed batch, one row's branch may rightly compute on the others too.
+                if not (self._explores or self._is_mixed or truth in path.error_free):
+                    self.graph.refuse(
+                        "what numpy may raise for changes between calls", advice.STATE
+                    )
+                path.error_free[truth] = None
 
     def _truth(self, truth: Node, demand: Demand | None) -> bool:
         self._catch_up()

@@ -16,7 +16,9 @@ from typing import Any, Protocol
 
 from ..core.arguments import Array, Bounds, spell_point
 from . import advice
+from .budget import Budget
 from .decisions import Decisions, Path, answer_on
+from .error_modes import ErrorModes
 from .graph import Graph, Node, Untraceable
 from .places import spell_place, stack_of, uses_torch
 from .point import PointGraph
@@ -78,14 +80,15 @@ class _Spent(Untraceable):
 class Exploration:
     """The calls that trace one function. `most_calls` limits the points that they may use."""
 
-    def __init__(self, target: Traceable, most_calls: float) -> None:
+    def __init__(self, target: Traceable, most_calls: float, budget: Budget) -> None:
         self._target, self._last_call = target, target.calls + most_calls
-        self.point = PointGraph(target.domain, target.example)
+        self.point = PointGraph(target.domain, target.example, budget)
+        self.error_modes = ErrorModes(target.error_modes)
         self.shared: Graph = self.point.graph
         self.is_over = False
         self.settled, self.at_example = self.point.settled, self.point.at_example
         self._substitutes = Substitutes()
-        self._codebook = Codebook(self._substitutes)
+        self._codebook = Codebook(self._substitutes, budget)
         self._most_paths = POLICY.batch_paths if target.vectorized else POLICY.paths
         self._script: list[tuple[Node, bool]] = []
         self._first_fork, self._recording = "", self.shared
@@ -127,7 +130,7 @@ class Exploration:
         scripts: list[list[tuple[Node, bool]]] = [[]]
         while scripts:
             self._script = script = scripts.pop()
-            path, watcher = Path(), Watcher(self._target.error_modes, self._codebook)
+            path, watcher = Path(), Watcher(self.error_modes, self._codebook)
             try:
                 n = min(self._sizes) if paths else self._sizes[0]
                 path.results = self._call([path] * n, watcher, explores=True)[0]
@@ -167,7 +170,7 @@ class Exploration:
 
     def _confirm_mixture(self, rows: list[Path], first: Watcher, seen: set[Site] | None) -> None:
         """Call a batch of different paths, and a longer one unless it takes only `seen` sides."""
-        watcher = Watcher(self._target.error_modes, self._codebook)
+        watcher = Watcher(self.error_modes, self._codebook)
         for batch in rows, 2 * rows:
             self._repeat(batch + batch[-1:] * (len(batch) == self.point.inputs), watcher)
             if seen is not None and watcher.path <= seen and batch is rows:
@@ -188,6 +191,8 @@ class Exploration:
     def _spend(self, points: int) -> None:
         if self._target.calls + points > self._last_call:
             raise _Spent("max_calls leaves too few calls for that")
+        if objection := self.shared.budget.objection():
+            raise _Spent(objection)
         self._target.calls += points
 
     def _call_with_numbers(self, watcher: Watcher) -> None:
@@ -196,6 +201,7 @@ class Exploration:
         try:
             watcher.call(target.apply, centre if target.vectorized else centre[0])
         except Exception as error:
+            _raise_any(watcher.failure)
             raise Untraceable(
                 f"it raises {error!r} on the one point {spell_point(centre[0])}"
                 f"{spell_place(stack_of(error))}"
@@ -256,7 +262,7 @@ class Exploration:
             graph.entry = None
         if is_promoted:
             raise _Promoted
-        if watcher.failure and not graph.failure:
+        if watcher.failure and (not graph.failure or graph.budget.objection()):
             raise _Spent(watcher.failure)
         _raise_any(graph.failure or failure)
         self.shared.floor_place = self.shared.floor_place or graph.floor_place
@@ -293,7 +299,7 @@ def _joined(paths: list[Path], depth: int) -> tuple[list[Node], dict[str, Node]]
         if path.failure:
             return [], {path.failure: path.forks[0][0].graph.lift(0)}
         every = functools.partial(functools.reduce, NUMPY_RULES["minimum"])
-        return path.results, {failure: every(truths) for failure, truths in path.demands.items()}
+        return path.results, {failure: every(truths) for failure, truths in path.truths().items()}
     condition = paths[0].forks[depth][0]
     (a, if_true), (b, if_false) = (
         _joined([path for path in paths if path.forks[depth][1] == side], depth + 1)

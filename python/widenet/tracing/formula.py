@@ -9,6 +9,7 @@ import numpy as np
 from ..core.arguments import Array, Bounds, spell_point
 from ..core.extension import native
 from ..core.network import Network
+from .budget import Budget
 from .evaluation import enclosure
 from .exploration import Exploration, Traceable
 from .graph import Node, Step, Untraceable
@@ -81,12 +82,13 @@ class Formula:
             raise Untraceable(f"its formula disagrees with its value at {place}")
 
 
-def trace(target: Traceable, most_calls: float = math.inf) -> Formula:
+def trace(target: Traceable, most_calls: float = math.inf, seconds: float = math.inf) -> Formula:
     """Call the target with symbolic points. Raises Untraceable, with the line and a rewrite.
 
-    The formula is for the target's box, and its guards are still to be proved.
+    The formula is for the target's box, and its guards are still to be proved. `seconds` limits
+    the counted work.
     """
-    exploration = Exploration(target, most_calls)
+    exploration = Exploration(target, most_calls, Budget(seconds))
     results, truths = exploration.run()
     point = exploration.point
     formula = _formula(point, results)

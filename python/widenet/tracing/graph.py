@@ -7,12 +7,13 @@ import itertools
 import math
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from ..core.network import Network
 from . import advice
+from .budget import COSTS, Budget
 from .places import Stack, spell_place, uses_torch
 
 _MOST_NODES, _MOST_NODES_A_POINT = 500_000, 250_000
@@ -50,6 +51,12 @@ class Call(Protocol):
     def require(self, truth: Node, failure: str) -> None:
         """Note a truth without which f does something else, such as raise."""
 
+    def raising_errors(self) -> set[str]:
+        """Return the kinds of floating-point error at which numpy would now raise."""
+
+    def forbid_errors(self, nodes: Iterable[Node], mask: Node | None = None) -> None:
+        """Note that numpy computes these now, where a mask is true, and raises at any error."""
+
 
 class Graph:
     """Equal steps are stored once.
@@ -64,10 +71,14 @@ class Graph:
         entry: the frame that calls f.
         exit: where f returned, once it has.
         floor_place: where the first floor was taken, if any was.
+        computed: the nodes of the running operation, if numpy would raise at an error in it.
+        is_masked: whether numpy computes only some of the entries of that operation.
     """
 
-    def __init__(self, points: int, call: Call | None = None) -> None:
-        self._call = call
+    def __init__(self, points: int, call: Call | None = None, budget: Budget | None = None) -> None:
+        self._call, self.budget = call, budget or Budget()
+        self.computed: dict[Node, None] | None = None
+        self.is_masked = False
         self._most_nodes = max(_MOST_NODES, points * _MOST_NODES_A_POINT)
         self.steps: list[Step] = []
         self._sizes: list[float] = []
@@ -133,6 +144,9 @@ class Graph:
             node = self._by_step[step] = Node(self, len(self.steps))
             self.steps.append(step)
             self.nodes.append(node)
+        self.budget.spent += COSTS.node
+        if self.computed is not None:
+            self.computed[node] = None
         return node
 
     def size_of(self, node: Node) -> float:
@@ -164,13 +178,16 @@ class Graph:
             self.refuse(what, advice.STATE)
         return value
 
-    def needed(self, results: list[Node]) -> list[Node]:
-        """Return the nodes that some results are made of, each after its operands."""
+    def needed(self, results: list[Node], among: Container[Node] | None = None) -> list[Node]:
+        """Return the nodes that some results are made of, each after its operands.
+
+        If `among` is given, operands outside it are not followed.
+        """
         found = {node.index for node in results}
         pending = list(found)
         while pending:
             for operand in self.steps[pending.pop()].operands:
-                if operand not in found:
+                if operand not in found and (among is None or self.nodes[operand] in among):
                     found.add(operand)
                     pending.append(operand)
         return [self.nodes[i] for i in sorted(found)]

@@ -11,7 +11,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..core.arguments import FLOAT64
 from . import advice
-from .graph import Graph, Untraceable
+from .budget import COSTS
+from .graph import Graph, Node, Untraceable
 
 
 def refusing(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -25,15 +26,45 @@ def refusing(method: Callable[..., Any]) -> Callable[..., Any]:
             self._graph.refuse(
                 "it computes in another thread, where its branches are not seen", advice.THREAD
             )
+        graph, outer = self._graph, self._graph.computed
+        graph.budget.spent += COSTS.operation
+        if not graph.is_masked:
+            graph.computed = {} if graph.call.raising_errors() else None
         try:
-            return method(self, *args, **kwargs)
+            result = method(self, *args, **kwargs)
+            if graph.computed and not graph.is_masked:
+                graph.call.forbid_errors(graph.computed)
+            return result
         except Untraceable as error:
             self._graph.failure = self._graph.failure or str(error)
             raise
         except Exception as error:
             self._graph.refuse(f"a numpy operation fails on them ({error})")
+        finally:
+            graph.computed = outer
 
     return guarded
+
+
+def only_where(mask: Any, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Return a result of which numpy computes, and may raise for, just the entries of a mask.
+
+    The mask is symbolic, and broadcasts against the result.
+    """
+    graph = mask._graph
+    if (outer := graph.computed) is None:
+        return function(*args, **kwargs)
+    computed: dict[Node, None] = {}
+    graph.computed, graph.is_masked = computed, True
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        graph.computed, graph.is_masked = outer, False
+    for node, truth in np.broadcast(mask._lift(result), mask._nodes):
+        graph.call.forbid_errors(
+            filter(computed.__contains__, graph.needed([node], computed)), truth
+        )
+    return result
 
 
 def _as_numbers_do(kept: Opaque, name: str, *args: Any, **kwargs: Any) -> Any:

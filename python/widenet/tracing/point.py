@@ -8,6 +8,7 @@ from ..core.arguments import Array, Bounds
 from ..core.extension import native
 from ..core.network import Network
 from . import advice
+from .budget import COSTS, Budget
 from .evaluation import enclosure, value_of
 from .floors import without_floors
 from .graph import Graph, Node, Step, Untraceable
@@ -31,8 +32,8 @@ class PointGraph:
         assumptions: truths that interval arithmetic has shown on the box, and that were relied on.
     """
 
-    def __init__(self, box: Bounds, example: Array) -> None:
-        self.graph, self.inputs = Graph(1), len(box)
+    def __init__(self, box: Bounds, example: Array, budget: Budget) -> None:
+        self.graph, self.inputs = Graph(1, budget=budget), len(box)
         self.assumptions: dict[Node, None] = {}
         self._box, self._example = box, example[None]
         self._settled: dict[Node, bool | None] = {}
@@ -53,6 +54,7 @@ class PointGraph:
         self._inclusions += map(called_inclusion, self.graph.networks[len(self._inclusions) :])
         inclusion = native.formula_inclusion(self.inputs, steps, places, self._inclusions)
         self._enclosed_steps += len(steps)
+        self.graph.budget.spent += COSTS.enclosed_step * len(steps)
         return Program(steps, places, self.graph.networks, inclusion)
 
     def _range(self, node: Node) -> tuple[float, float]:

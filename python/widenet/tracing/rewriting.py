@@ -8,12 +8,13 @@ stack as deep as it was, so the watcher can read the original.
 """
 
 import dis
+import functools
 import inspect
 import itertools
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # Wrong bytecode can crash Python, so a version is added here only after the tests pass on it.
 _NEWEST_PYTHON = 3, 14
@@ -24,6 +25,8 @@ _PREFIXES = "PRECALL", "KW_NAMES"
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Kinds of entry in a location table, as in CPython's Objects/locations.md.
 _LINE_ONLY, _NO_LINE, _LONGEST_ENTRY = 13, 15, 8
+# Decoding takes longer than tracing a short function, and the same helpers are traced often.
+_CACHED_PLANS = 512
 
 
 class Rewritten(NamedTuple):
@@ -50,12 +53,18 @@ def can_rewrite(code: CodeType) -> bool:
 
 def rewrite(code: CodeType, hook: object, attribute_hook: Callable[[str], object]) -> Rewritten:
     """Return the copy of some code. The functions that it defines are left until they run."""
+    names, fields, origins = _plan(code)
+    constants = *code.co_consts, hook, *map(attribute_hook, names)
+    return Rewritten(code.replace(co_consts=constants, **fields), code, origins)
+
+
+@functools.lru_cache(maxsize=_CACHED_PLANS)
+def _plan(code: CodeType) -> tuple[list[str], dict[str, Any], dict[int, int]]:
+    """Return the attributes that need hooks, the copy's fields but for those, and its origins."""
     old = _decode(code)
     blocks = {offset: _without_method_form(op) for offset, op in old.items()}
-    hooks = {"": hook} | {
-        op.attribute: attribute_hook(op.attribute) for op in old.values() if op.attribute
-    }
-    places = {name: len(code.co_consts) + k for k, name in enumerate(hooks)}
+    names = list(dict.fromkeys(op.attribute for op in old.values() if op.attribute))
+    places = {name: len(code.co_consts) + k for k, name in enumerate(["", *names])}
     sites = [(offset, depth, "") for offset, depth in _callees(old)]
     sites += [(offset, 1, op.attribute) for offset, op in old.items() if op.attribute]
     for offset, depth, name in sites:
@@ -65,17 +74,16 @@ def rewrite(code: CodeType, hook: object, attribute_hook: Callable[[str], object
     encoded = _encode(blocks)
     starts = _starts(encoded, len(code.co_code))
     lines = {offset: line for start, end, line in code.co_lines() for offset in range(start, end)}
-    copy = code.replace(
-        co_code=b"".join(encoded.values()),
-        co_consts=(*code.co_consts, *hooks.values()),
-        co_stacksize=code.co_stacksize + 1,
-        co_exceptiontable=bytes(_exception_table(code, starts)),
-        co_linetable=bytes(_location_table(code.co_firstlineno, lines, encoded)),
-    )
+    fields = {
+        "co_code": b"".join(encoded.values()),
+        "co_stacksize": code.co_stacksize + 1,
+        "co_exceptiontable": bytes(_exception_table(code, starts)),
+        "co_linetable": bytes(_location_table(code.co_firstlineno, lines, encoded)),
+    }
     origins = {
         starts[offset] + k: offset for offset, x in encoded.items() for k in range(0, len(x), 2)
     }
-    return Rewritten(copy, code, origins)
+    return names, fields, origins
 
 
 def _decode(code: CodeType) -> dict[int, _Op]:

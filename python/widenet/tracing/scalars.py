@@ -135,7 +135,19 @@ def as_float(x: Any) -> Number:
 
 
 def as_int(x: Symbolic, rounding: np.ufunc = np.trunc) -> Number:
-    return Number(rounding(x) if x.dtype.kind == "f" else x, [int])
+    if x.dtype.kind != "f":
+        return Number(x, [int])
+    x._require_finite("a conversion to int")
+    return Number(rounding(x), [int])
+
+
+def rounded(number: Symbolic, ndigits: int | None = None) -> Any:
+    """Return what `round` does."""
+    if ndigits is None:
+        return as_int(number, np.rint)
+    if type(number) is not Scalar:  # Python rounds the exact decimal value, and numpy a product.
+        number._graph.refuse("it rounds one of Python's numbers to some digits", "Use np.round")
+    return np.round(number, ndigits)
 
 
 def as_python(x: Any) -> Any:
@@ -167,6 +179,8 @@ def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
 def _of_floats(name: str, rule: Callable[..., Any], kind: type = float) -> Callable[..., Number]:
     def function(*args: Any) -> Number:
         symbol = next(x for x in args if is_symbolic(x))
+        if name in _PERIODIC:
+            symbol._require_finite(f"math.{name}")
         result = Number(rule(*(symbol._lift(x).item() for x in args)), [kind])
         if name in _PARTIAL:
             result._require_finite(f"math.{name}")
@@ -190,14 +204,20 @@ def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> 
 
 def _fsum(terms: Iterable[Any]) -> Any:
     items = list(terms)
-    return as_float(sum(items, 0.0)) if any(map(is_symbolic, items)) else math.fsum(items)
+    if not any(map(is_symbolic, items)):
+        return math.fsum(items)
+    # It raises if any partial sum overflows, and none is larger than this.
+    as_float(sum(map(abs, items), 0.0))._require_finite("math.fsum")
+    return as_float(sum(items, 0.0))
 
 
 # These raise for some finite arguments.
 _PARTIAL = (
     "sqrt exp exp2 expm1 log log2 log10 log1p pow fmod asin acos sinh cosh acosh atanh".split()  # noqa: SIM905
 )
-_TOTAL = "sin", "cos", "tan", "tanh", "fabs", "cbrt", "radians", "degrees"
+# These raise for infinity.
+_PERIODIC = "sin", "cos", "tan"
+_TOTAL = *_PERIODIC, "tanh", "fabs", "cbrt", "radians", "degrees"
 _FLOAT_RULES = {
     **{name: NUMPY_RULES[name] for name in (*_PARTIAL, *_TOTAL) if name in NUMPY_RULES},
     **{"a" + name[3:]: rule for name, rule in NUMPY_RULES.items() if name.startswith("arc")},

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import advice
-from .opaque import Opaque, refusing, revealing
+from .opaque import Opaque, only_where, refusing, revealing
 
 if TYPE_CHECKING:
     from .symbolic import Symbolic
@@ -72,7 +72,7 @@ class Selection(Opaque):
             self._graph.refuse(
                 f"it uses {ufunc.__name__} across masked entries, or with options", advice.MASK
             )
-        result = ufunc(*map(self._spread, inputs))
+        result = only_where(self._wide_mask(), ufunc, *map(self._spread, inputs))
         if out is None:
             return Selection(result, self._mask)
         self._spread(out)[...] = result
@@ -85,12 +85,13 @@ class Selection(Opaque):
             return function(mask & truths if function is np.any else ~mask | truths)
         is_by_row = len(args) == self._row_axes == 1 and kwargs in ({"axis": 1}, {"axis": -1})
         if function in _REDUCTIONS and is_by_row:
-            return Selection(function(self._whole, axis=1), self._mask)
+            return Selection(only_where(self._mask, function, self._whole, axis=1), self._mask)
         if function not in _ENTRYWISE or kwargs:
             self._graph.refuse(
                 f"there is no rule for {function.__name__} of masked entries", advice.MASK
             )
-        return Selection(function(*map(self._spread, args)), self._mask)
+        result = only_where(self._wide_mask(), function, *map(self._spread, args))
+        return Selection(result, self._mask)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("sum", "prod", "mean", "min", "max", "any", "all"):

@@ -52,7 +52,7 @@ _BY_FUNCTION: dict[Any, Callable[..., Any]] = {
     **{builtin: functools.partial(scalars.extreme, builtin) for builtin in (min, max)},
     float: scalars.as_float,
     int: lambda x: scalars.as_int(x),
-    round: lambda x: scalars.as_int(x, np.rint),
+    round: scalars.rounded,
 }
 # Hashing a callee could run the user's code.
 _RULES = {id(function): rule for function, rule in _BY_FUNCTION.items()}
@@ -152,6 +152,8 @@ class Substitutes:
             return _count if args and type(args[0]) in (Selection, Positions) else len
         if any(callee is x for x in _CALLERS):
             args[:1] = [self @ x for x in args[:1]]
+        if "key" in kwargs and any(callee is x for x in (min, max)):
+            kwargs["key"] = self @ kwargs["key"]
         symbol = first_symbol([args, list(kwargs.values())])
         is_lazy = args and type(args[0]) in (types.GeneratorType, map)
         # With its rule, the watcher would lose sight of the lengths in `max(map(len, arrays))`.

@@ -17,7 +17,7 @@ from ..core.network import Network, result_shape
 from . import advice
 from .array_rules import ARRAY_RULES
 from .graph import Graph, Node
-from .opaque import Opaque, first_symbol, is_symbolic, refusing, stand_ins
+from .opaque import Opaque, first_symbol, is_symbolic, only_where, refusing, stand_ins
 from .places import is_torch
 from .rules import BOOLEAN_RULES, NUMPY_RULES, SCIPY_RULES, choose
 from .selection import Positions, Selection
@@ -54,7 +54,7 @@ class Symbolic(Opaque):
         if dtype not in (FLOAT64, np.int64, bool):
             graph.refuse(f"it computes in {dtype}", advice.FLOAT)
         if dtype == np.int64 and any(graph.size_of(node) > 2**53 for node in self._nodes.flat):
-            graph.refuse("its integers may overflow", advice.FLOAT)
+            graph.refuse("its integers may overflow", advice.INTEGERS)
 
     @staticmethod
     def constant(graph: Graph, array: Array) -> Symbolic:
@@ -186,7 +186,8 @@ class Symbolic(Opaque):
             a, b = map(self._gather, inputs)
             return ufunc(a[(..., *[None] * b.ndim)], b)
         if method == "__call__" and out is not None and options.keys() == {"where"}:
-            out[...] = np.where(options["where"], ufunc(*inputs), out)
+            mask = self._gather(_truth(options["where"]))
+            out[...] = np.where(mask, only_where(mask, ufunc, *inputs), out)
             return out
         if method != "__call__" or options:
             self._graph.refuse(f"it uses {name} with options", advice.MASK)

@@ -4,14 +4,16 @@ import gc
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
 
 from .. import advice, normal
+from ..budget import COSTS, Budget
 from ..decisions import Demand
+from ..error_modes import ErrorModes
 from ..graph import Graph, Step, Untraceable
 from ..opaque import is_symbolic
 from ..places import is_library, package_of
@@ -44,8 +46,8 @@ class Codebook:
         instructions: how many have been followed.
     """
 
-    def __init__(self, substitutes: Substitutes) -> None:
-        self._substitutes, self.instructions = substitutes, 0
+    def __init__(self, substitutes: Substitutes, budget: Budget) -> None:
+        self._substitutes, self.instructions, self.budget = substitutes, 0, budget
         self._entries: dict[tuple[CodeType, str] | int, tuple[Listing, dict[int, int]]] = {}
 
     def look_up(self, code: CodeType) -> tuple[Listing, dict[int, int]]:
@@ -64,16 +66,13 @@ class Codebook:
 class Watcher:
     """Calls of one function, each of which is set against those before it.
 
-    Args:
-        error_modes: `np.geterr()` as the user has it.
-
     Attributes:
         exit: ", at line ..." for the line from which f last returned, if it is Python code.
         failure: why a call could not be watched to its end, if so.
     """
 
-    def __init__(self, error_modes: Mapping[str, Any], codebook: Codebook) -> None:
-        self._error_modes = set(error_modes.values())
+    def __init__(self, error_modes: ErrorModes, codebook: Codebook) -> None:
+        self._error_modes = error_modes
         self._codebook = codebook
         self._records: list[Record] = []
         self._open: dict[FrameType, ShadowFrame] = {}  # This includes paused generators.
@@ -92,16 +91,17 @@ class Watcher:
         if frame := inspect.currentframe():
             frame.f_trace_opcodes = True
             frame.f_trace_opcodes = False
-        sys.settrace(hook)
-        try:
-            return function(points)
-        finally:
-            if sys.gettrace() is not hook:
-                self.failure = self._interruption
-            sys.settrace(previous)
-            for paused in self._open:
-                paused.f_trace = None
-            self._open, self._running = {}, []
+        with self._error_modes.around_call():
+            sys.settrace(hook)
+            try:
+                return function(points)
+            finally:
+                if sys.gettrace() is not hook:
+                    self.failure = self._interruption
+                sys.settrace(previous)
+                for paused in self._open:
+                    paused.f_trace = None
+                self._open, self._running = {}, []
 
     @property
     def path(self) -> set[Site]:
@@ -243,6 +243,10 @@ class Watcher:
     def _count(self) -> None:
         self._instructions += 1
         self._codebook.instructions += 1
+        self._codebook.budget.spent += COSTS.instruction
+        if objection := self._codebook.budget.objection():
+            self._interruption = objection
+            raise Untraceable(objection)
         for count, most in (
             (self._instructions, _MOST_INSTRUCTIONS),
             (self._codebook.instructions, _MOST_IN_ALL_CALLS),
@@ -290,11 +294,10 @@ class Watcher:
 
     def _handles_numeric_errors(self) -> bool:
         """Return whether an overflow or the like, here and now, could send f another way."""
-        modes = self._error_modes | set(np.geterr().values())
+        modes = set(self._error_modes.now().values())
         if self._records_warnings or modes & {"call", "log"}:
             return True
-        raises = "raise" in modes or ("warn" in modes and _warnings_raise())
-        return raises and self._is_caught(_NUMERIC_ERRORS)
+        return "raise" in modes and self._is_caught(_NUMERIC_ERRORS)
 
 
 def _is_replaced(frame: FrameType) -> bool:
@@ -316,13 +319,6 @@ def _ends_iteration(shadow: ShadowFrame, error: type) -> bool:
 
 def _in_reading_order(step: tuple[Listing, int, Any]) -> tuple[int, int]:
     return step[0].code.co_firstlineno, step[1]
-
-
-def _warnings_raise() -> bool:
-    for action, message, category, module, _ in warnings.filters:
-        if issubclass(RuntimeWarning, category) and (action == "error" or not (message or module)):
-            return action == "error"
-    return False
 
 
 def _catches(clause: Clause, errors: tuple[type, ...], frame: FrameType) -> bool:
