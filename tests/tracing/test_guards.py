@@ -2,6 +2,7 @@
 
 import math
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -98,6 +99,89 @@ def test_a_check_is_proved_or_blocks_the_proof(f):
 
     assert status(lambda x: x * x - x + 0.26) == "proved"  # One interval does not show this.
     assert status(gap) == "undecided"
+
+
+def spike(x):
+    """Over 1000 only where no sample falls."""
+    return 2000 * np.maximum(1 - 1e9 * np.abs(x - HOLE), 0)
+
+
+def status_of(compute, vectorized=False):
+    """Return whether the identity is proved, if it also computes something that it does not use."""
+
+    def f(x):
+        compute(x)
+        return x
+
+    return wn.certify(LINE, f, (0, 1), 1e-6, max_boxes=100, vectorized=vectorized).status
+
+
+# Each raises if given 2000, and not from 0 to 1.
+RAISING = [
+    *(lambda v, g=g: g(np.sqrt(2 - v)) for g in (int, round, math.floor, math.ceil, math.trunc)),
+    *(lambda v, g=g: g(np.exp(v)) for g in (int, math.sin, math.cos, math.tan)),
+    lambda v: [1, 2][int(0 * np.log(2 - v))],
+    lambda v: np.average([v, 2.0], weights=[max(2 - v, 0.0), 0.0]),
+    lambda v: np.linalg.solve([[max(2 - v, 0.0)]], [1.0]),
+    lambda v: math.exp(v),
+    lambda v: 10.0 ** float(v),
+    lambda v: math.log(math.exp(-v)),
+    lambda v: math.exp(-v) / math.exp(-v),
+    lambda v: math.fsum([v * 8e304, v * 8e304, v * -8e304]),
+    wn.Approximation(LINE, (-1, 2), 0, "measured"),
+]
+
+
+@pytest.mark.parametrize("compute", RAISING)
+def test_an_unused_value_must_not_raise(compute):
+    with np.errstate(all="ignore"):
+        with pytest.raises((ValueError, ArithmeticError)):
+            compute(spike(HOLE))
+        assert status_of(compute) == "proved"
+        assert status_of(lambda x: compute(spike(x))) == "undecided"
+
+
+def masked(v, limit=1e4):
+    np.log(2 - v[v < limit])
+
+
+STRICT = [
+    lambda v: np.sqrt(2 - v),
+    lambda v: np.where(v < 1.5, np.log(2 - v), 0),
+    lambda v: 1 / np.maximum(2 - v, 0),
+    lambda v: 1 / np.exp(v),
+    lambda v: np.prod(np.stack([v + 1] * 100), axis=0),
+    lambda v: np.log(2 - v, out=np.zeros_like(v), where=v < 1e4),
+    masked,
+]
+
+
+@pytest.mark.parametrize("compute", STRICT)
+def test_every_value_must_be_finite_where_numpy_raises(compute):
+    def spiked(x):
+        compute(spike(x))
+
+    with pytest.raises(RuntimeWarning):
+        spiked(np.array([HOLE]))
+    assert status_of(spiked, True) == "undecided"
+    assert status_of(compute, True) == "proved"
+    assert status_of(np.errstate(all="ignore")(spiked), True) == "proved"
+    with warnings.catch_warnings():
+        warnings.simplefilter("default")
+        assert status_of(spiked, True) == "proved"
+        assert status_of(np.errstate(all="raise")(spiked), True) == "undecided"
+        with np.errstate(all="raise", under="ignore"):
+            assert status_of(spiked, True) == "undecided"
+
+
+def test_numpy_does_not_raise_for_entries_that_a_mask_leaves_out():
+    assert status_of(lambda x: masked(4 * x, 1), True) == "proved"
+    assert status_of(lambda x: np.log(1 - 2 * x, out=0 * x, where=x < 0.25), True) == "proved"
+
+
+def test_an_exponential_must_not_underflow_if_that_raises():
+    assert status_of(lambda x: np.exp(-spike(x)), True) == "proved"
+    assert status_of(np.errstate(under="raise")(lambda x: np.exp(-spike(x))), True) == "undecided"
 
 
 @pytest.mark.parametrize("build", [wn.approximate, wn.towers])

@@ -5,12 +5,14 @@ import functools
 import math
 import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import optimize, special
 
 import widenet as wn
+from widenet.assess import proofs
 from widenet.problem.target import Target
 from widenet.tracing.formula import trace
 from widenet.tracing.graph import Untraceable
@@ -202,3 +204,32 @@ def test_a_table_that_f_caches_stays_real():
 
     trace(Target(f, DOMAIN, False))
     assert type(cache["table"]) is np.ndarray
+
+
+def test_all_the_paths_of_a_tried_proof_share_one_budget(monkeypatch):
+    def f(x):
+        total = sum(math.sin(i) for i in range(100))
+        return x + 1e-9 * sum(total for k in (0.2, 0.4, 0.6) if x > k)
+
+    def build(f, **options):
+        return wn.approximate(f, (0, 1), 0.1, vectorized=False, **options)
+
+    monkeypatch.setattr(proofs, "POLICY", replace(proofs.POLICY, tracing_seconds=0.05))
+    assert build(lambda x: x + 1e-9 * sum(math.sin(i) for i in range(100))).guarantee == "proved"
+    assert "prove=True" in build(f).note
+    assert build(f, prove=True).guarantee == "proved"
+
+
+@pytest.mark.parametrize(
+    ("f", "expected"),
+    [
+        (lambda x: round(np.float64(x), 1), "proved"),
+        (lambda x: round(float(x), 1), "Use np.round"),
+        (lambda x: min([x, 0.5], key=lambda t: math.cos(t)), "proved"),
+        (lambda x: (-1) ** int(x), "1 - 2 * (n % 2.0)"),
+        (lambda x: 1 - 2 * (int(x) % 2.0), "proved"),
+    ],
+)
+def test_builtins_are_traced_or_get_a_rewrite_that_is(f, expected):
+    result = wn.certify(wn.interpolate([0], [0]), f, (0, 3), 9, vectorized=False, max_boxes=200)
+    assert expected in f"{result.status} {result.reason}"

@@ -20,6 +20,7 @@ from tests.oracles.exact import (
     traced_inclusion,
 )
 from tests.oracles.reference import ACTIVATIONS, DTYPES, around_planes, random_network
+from tests.tracing.unwatched import unwatched_inclusion
 from widenet.core.inclusions import inclusion_of
 
 SIZES = [5e-324, 1e-310, 1e-200, 1e-17, 0.3, 0.5, 0.7517915246935645, 1, 1.278464542761074]
@@ -107,7 +108,7 @@ def test_random_formulas():
         plain, exact = random_formula(rng, inputs, rng.integers(1, 5))
         oracle = balls(lambda *x, exact=exact: exact(x))
         defined += check_models(
-            traced_inclusion(plain, inputs),
+            unwatched_inclusion(plain, inputs),
             [oracle],
             small_box(rng, inputs),
             int(rng.integers(7)),

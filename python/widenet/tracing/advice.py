@@ -14,9 +14,9 @@ PLAIN_ARRAY = (
     "or write y = y + x"
 )
 COMPILED = (
-    "Compiled code cannot be traced, so write that step with numpy's functions. In an operator or "
-    "a callback, use np.sin for math.sin, and leave out float() and np.asarray(). Beside an "
-    "operator, write np.array([x, y]) for [x, y]"
+    "Compiled code cannot be traced, so write that step with numpy's functions. In an operator, a "
+    "callback or a cached_property, use np.sin for math.sin, and leave out float() and "
+    "np.asarray(). Beside an operator, write np.array([x, y]) for [x, y]"
 )
 INDEX = "Choose with np.where, np.select or np.interp, not with an index or a count"
 HASH = "Leave out the cache or dict that has the points as its keys"

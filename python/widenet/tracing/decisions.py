@@ -179,7 +179,8 @@ class Decisions:
                 # In a mixed batch, one row's branch may rightly compute on the others too.
                 if not (self._explores or self._is_mixed or truth in path.error_free):
                     self.graph.refuse(
-                        "what numpy may raise for changes between calls", advice.STATE
+                        "it computes otherwise in each call, or with the number of points",
+                        advice.STATE,
                     )
                 path.error_free[truth] = None
 

@@ -23,7 +23,8 @@ from .symbolic import Scalar, Symbolic
 
 _PYTHON = bool, int, float
 _ARITHMETIC = "add", "sub", "mul", "neg"
-_MAY_RAISE = "truediv", "floordiv", "mod", "pow"
+_DIVISIONS = "truediv", "floordiv", "mod"
+_MAY_RAISE = *_DIVISIONS, "pow"
 
 
 @functools.cache
@@ -110,10 +111,17 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
         result = function(*(_widened(x, dtype) for x in operands))
         if name in _MAY_RAISE:
             result._require_finite("an operator")
+        if name in _DIVISIONS and is_symbolic(divisor := operands[1]):
+            _require_no_underflow(divisor, "an operator")
         return Number(result, kinds)
 
     apply.__name__ = f"__{'r' * is_reflected}{name}__"
     return refusing(apply)
+
+
+def _require_no_underflow(x: Any, operation: str) -> None:
+    """A real number such as exp(-800) is zero as a float, which cannot be divided by."""
+    Scalar(x._graph, 1 / x._nodes.item())._require_finite(operation)
 
 
 def _widened(x: Any, dtype: np.dtype[Any]) -> Any:
@@ -179,6 +187,9 @@ def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
 def _of_floats(name: str, rule: Callable[..., Any], kind: type = float) -> Callable[..., Number]:
     def function(*args: Any) -> Number:
         symbol = next(x for x in args if is_symbolic(x))
+        if name in _LOGARITHMS:
+            for x in filter(is_symbolic, args):
+                _require_no_underflow(x, f"math.{name}")
         if name in _PERIODIC:
             symbol._require_finite(f"math.{name}")
         result = Number(rule(*(symbol._lift(x).item() for x in args)), [kind])
@@ -198,6 +209,8 @@ def _log(x: Any, *base: Any) -> Any:
 
 
 def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Number:
+    if is_symbolic(rel_tol) or is_symbolic(abs_tol) or min(rel_tol, abs_tol) < 0:
+        raise ValueError("the tolerances must be constants, and not negative")
     room = np.maximum(rel_tol * np.maximum(np.abs(a), np.abs(b)), abs_tol)
     return Number(np.abs(np.subtract(a, b)) <= room, [bool])
 
@@ -215,6 +228,7 @@ def _fsum(terms: Iterable[Any]) -> Any:
 _PARTIAL = (
     "sqrt exp exp2 expm1 log log2 log10 log1p pow fmod asin acos sinh cosh acosh atanh".split()  # noqa: SIM905
 )
+_LOGARITHMS = "log", "log2", "log10"
 # These raise for infinity.
 _PERIODIC = "sin", "cos", "tan"
 _TOTAL = *_PERIODIC, "tanh", "fabs", "cbrt", "radians", "degrees"

@@ -347,7 +347,9 @@ class Symbolic(Opaque):
         for point in self._nodes.reshape(*batch, d).reshape(-1, d).tolist():
             for i, (low, high) in enumerate(zip(*box, strict=True)):
                 room = (point[i] - low).apply("minimum", high - point[i])
-                point[i] = point[i] + 0 * room.apply("power", value=0.5)
+                root = room.apply("power", value=0.5)
+                self._like(root)._require_finite("a model that is undefined outside its domain")
+                point[i] = point[i] + 0 * root
             call = graph.node("network", *point, value=graph.networks.index(network))
             results += [call.apply("output", value=j) for j in range(network.n_outputs)]
         nodes = np.array(results, dtype=object).reshape(batch + result_shape(network))
