@@ -121,7 +121,7 @@ RAISING = [
     *(lambda v, g=g: g(np.sqrt(2 - v)) for g in (int, round, math.floor, math.ceil, math.trunc)),
     *(lambda v, g=g: g(np.exp(v)) for g in (int, math.sin, math.cos, math.tan)),
     lambda v: [1, 2][int(0 * np.log(2 - v))],
-    lambda v: np.average([v, 2.0], weights=[max(2 - v, 0.0), 0.0]),
+    lambda v: np.average(np.array([v, 2.0]), weights=np.array([max(2 - v, 0.0), 0.0])),
     lambda v: np.linalg.solve([[max(2 - v, 0.0)]], [1.0]),
     lambda v: math.exp(v),
     lambda v: 10.0 ** float(v),

@@ -179,7 +179,7 @@ class Decisions:
                 # In a mixed batch, one row's branch may rightly compute on the others too.
                 if not (self._explores or self._is_mixed or truth in path.error_free):
                     self.graph.refuse(
-                        "it computes otherwise in each call, or with the number of points",
+                        "its work changes between calls, or with the number of points",
                         advice.STATE,
                     )
                 path.error_free[truth] = None
