@@ -31,7 +31,8 @@ class Condition:
         """Find out which it takes, at some (n, d) points of the box."""
         self.domain, d = box, len(box)
         self.function, self._signature = where, Signature.of(where, d, names, "where")
-        self.calls, self.error_modes, self.example = 0, np.geterr(), trial[0]
+        self.calls, self.example = 0, trial[0]
+        self.error_modes = dict.fromkeys(np.geterr(), "ignore")  # As it is always called.
         # A function of one point could take a square batch for d coordinates.
         batch = trial[: d + 2]
         try:
@@ -46,7 +47,7 @@ class Condition:
     def __call__(self, points: Array) -> Array:
         """Return (n,) truth values."""
         try:
-            with np.errstate(invalid="ignore", divide="ignore"):
+            with np.errstate(all="ignore"):
                 found = self.apply(points) if self.vectorized else [*map(self.apply, points)]
         except Exception as error:
             error.add_note("It came from where, which must be defined on the whole box.")
