@@ -79,6 +79,14 @@ FAINT = {
     "power": (lambda X: waves(X) + 5 * (X @ SIGNS / D) ** 16, SIGNS),
     "exponential": (lambda X: waves(X) + 5 * np.exp(30 * (X @ SIGNS / D - 1)), SIGNS),
     "Gaussian": (lambda X: waves(X) + 5 * np.exp(-((X - c) ** 2).sum(1) / 1.5), c),
+    "beside a direction": (
+        lambda X: waves(X) + np.sin(3 * X @ A[0]) + 5 * np.exp(20 * (X @ SIGNS / D - 1)),
+        SIGNS,
+    ),
+    "beside a link": (
+        lambda X: 5 * np.exp(-(a * X**2).mean(1)) + 5 * np.exp(20 * (X @ SIGNS / D - 1)),
+        SIGNS,
+    ),
     "beside a chain": (
         lambda X: (X[:, 1:] * X[:, :-1]).sum(1) + 5 * np.exp(30 * (X @ SIGNS / D - 1)),
         SIGNS,
@@ -90,7 +98,7 @@ FAINT = {
 def test_a_peak_with_traces_far_below_the_tolerance_is_in_the_claim(name):
     f, peak = FAINT[name]
     try:
-        model = wn.approximate(f, CUBE, 0.5, prove=False)
+        model = wn.approximate(f, CUBE, 0.5, prove=False, max_width=4 * D)
     except wn.ToleranceError as error:
         model = error.best
     assert abs(model(peak) - f(peak[None])[0]) <= model.error

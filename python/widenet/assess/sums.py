@@ -37,6 +37,13 @@ def least_sizes(samples: Sampler) -> Array:
     return sizes
 
 
+def _keep_worst(network: Network, reader: Reader, inputs: Array) -> None:
+    values = reader.read(len(inputs), inputs.__getitem__)
+    residuals = reader.samples.residuals_of(network, inputs, values)
+    rows = np.union1d(residuals.argmin(axis=0), residuals.argmax(axis=0))
+    reader.samples.record(inputs[rows], values[rows])
+
+
 @dataclass(frozen=True)
 class SumSearch:
     """The `Estimator` for a network that was fitted part by part.
@@ -46,23 +53,26 @@ class SumSearch:
         count: how many parts there are.
         worst: (2, m, d), the points of the unit cube where each output's parts are highest, and
             lowest, if those are known.
+        suspects: (n, d) further probes.
     """
 
     rng: np.random.Generator
     parts: Array | None = None
     count: int = 1
     worst: Array | None = None
+    suspects: Array | None = None
 
     def __call__(self, network: Network, samples: Sampler, aims: Array) -> Estimate:
         reader, target = Reader(samples), samples.target
         probes = int(min(POLICY.probes, POLICY.probe_share * samples.calls_left))
         for start in range(0, probes, reader.batch):
             count = min(reader.batch, probes - start)
-            inputs = target.probes(spread_widely(count, target.dimension, self.rng), self.rng)
-            values = reader.read(count, inputs.__getitem__)
-            residuals = samples.residuals_of(network, inputs, values)
-            rows = np.union1d(residuals.argmin(axis=0), residuals.argmax(axis=0))
-            samples.record(inputs[rows], values[rows])
+            unit = spread_widely(count, target.dimension, self.rng)
+            _keep_worst(network, reader, target.probes(unit, self.rng))
+        if self.suspects is not None:
+            for start in range(0, len(self.suspects), reader.batch):
+                unit = self.suspects[start : start + reader.batch].astype(float)
+                _keep_worst(network, reader, target.from_unit(unit))
         if self.worst is not None:
             reader.keep(self.worst.reshape(-1, target.dimension))
         ranked = np.argsort(-samples.errors(network).max(axis=0) / aims, kind="stable")

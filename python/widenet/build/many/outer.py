@@ -17,6 +17,7 @@ from ...problem.calls import Calls
 from ...solvers.blas import serial_blas
 from ..algebra import compose, linear
 from .cores import Core
+from .faint import faint_corners
 from .plans import ANCHOR
 from .ridges import CORE_CALLS
 from .survey import Survey
@@ -121,6 +122,7 @@ class FunctionOfSum:
         request, reader, self.count = survey.request, survey.reader, survey.dimension
         self._request, self._reader, self._outputs = request, reader, len(survey.noise)
         anchor = np.full(self.count, ANCHOR)
+        survey.suspects = faint_corners(survey, 1)
 
         def slices(who: Array, points: Array) -> Array:
             axes, places = who.repeat(points.shape[1])[:, None], (points.reshape(-1, 1) + 1) / 2

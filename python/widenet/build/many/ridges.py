@@ -16,6 +16,7 @@ from .assembly import selection
 from .carriers import before_carriers
 from .cores import Core
 from .directions import Zonotope, disjoint
+from .faint import faint_corners
 from .plans import ANCHOR
 from .survey import Survey
 from .terms import Terms
@@ -182,6 +183,7 @@ class RidgeAndTerms:
 
     def __init__(self, survey: Survey, directions: Array, axes: Array) -> None:
         self._survey, self._zonotope, self.count = survey, Zonotope(disjoint(directions)), len(axes)
+        survey.suspects = faint_corners(survey, len(directions))
         self._width_share = len(directions) ** 2 / (len(directions) ** 2 + len(axes))
         self._lines = _LevelLines(survey.reader, directions, axes)
         width = (1 - self._width_share) * (before_carriers(survey.request).max_width or math.inf)

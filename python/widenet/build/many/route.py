@@ -169,7 +169,8 @@ class ManyInputs:
         network = on_inputs(plan.network(), request)
         self._report("measuring")
         parts = plan.errors if is_trusted else None
-        return self._assess(network, SumSearch(request.rng, parts, plan.count, plan.worst()))
+        search = SumSearch(request.rng, parts, plan.count, plan.worst(), self._survey.suspects)
+        return self._assess(network, search)
 
     def _assess(self, network: Network, estimator: Estimator) -> Assessment:
         request = self._request

@@ -37,12 +37,13 @@ class Survey:
     Attributes:
         noise: (m,), the most that rounding in f adds to a difference of its values.
         hints: (n, d) points of the unit cube at which an earlier structure was wrong.
+        suspects: (n, d) more, at which the present one may be.
     """
 
     def __init__(self, request: Request) -> None:
         self.request, self.rng, self.reader = request, request.rng, Reader(request.samples)
         self.dimension = self.reader.dimension
-        self.hints = np.empty((0, self.dimension))
+        self.hints = self.suspects = np.empty((0, self.dimension))
         samples, target = request.samples, request.samples.target
         count = int(min(POLICY.probes, POLICY.probe_share * samples.calls_left))
         samples.probe(spread_widely(count, self.dimension, self.rng), self.rng)
