@@ -40,6 +40,9 @@ class BesidePolicy:
     # The first fits are not searched. That is enough unless a term has a kink near the anchor.
     sketches: int = 2
     most_refits: int = 3
+    # Directions alone take few calls, and their own search follows faint slopes. With more inputs
+    # than this, a closer look for those would add over half as many again.
+    most_inputs_for_faint: int = 400
 
 
 POLICY = BesidePolicy()
@@ -60,6 +63,8 @@ class Ridge:
         self._reader, self._zonotope, self._beside = survey.reader, zonotope, beside
         shape = len(zonotope.directions), len(survey.noise)
         request = before_carriers(survey.request) if beside else survey.request
+        if not beside and survey.dimension <= POLICY.most_inputs_for_faint:
+            survey.suspects = faint_corners(survey, shape[0])
         self._core = Core(request, self._answer, shape, share, CORE_CALLS, self._inward)
 
     def _pieces(self, points: Array) -> list[Array]:
