@@ -204,6 +204,19 @@ def test_a_check_need_hold_only_in_the_region():
     assert wn.certify(net, f, disc, 1e-6).status == "proved"
 
 
+@pytest.mark.parametrize("where", [lambda x: gap(x) > 0, lambda x: np.copysign(1, gap(x)) > 0])
+def test_a_model_inside_f_must_stay_in_its_region(where):
+    inner = wn.Approximation(LINE, wn.Domain((0, 1), where=where), 0, "measured")
+    assert wn.certify(LINE, inner, (0, 1), 1e-6, max_boxes=300).status == "undecided"
+
+
+def test_a_model_inside_f_is_proved_on_its_own_region():
+    net = wn.shallow([[1.0, 0.0]], 0, [1.0], activation="identity")
+    disc = wn.Domain([(-1, 1)] * 2, where=lambda x, y: x * x + y * y <= 1)
+    inner = wn.Approximation(net, disc, 0, "measured")
+    assert wn.certify(net, lambda X: inner(X), disc, 1e-6).status == "proved"
+
+
 def test_a_region_has_a_formula_only_where_its_checks_are_proved():
     half = wn.Domain((0, 1), where=lambda x: raises(x, lambda x: x) < 0.5)
     assert half.where.formula is not None

@@ -22,13 +22,11 @@ _EXTRAPOLATE = "Pass extrapolate=True to evaluate it anyway."
 class RestrictedNetwork:
     """The base of `Approximation`. With no bounds, it accepts any point.
 
-    For a region, `first_excluded` gives the first of (n, d) points that is outside it, or -1.
+    A `region` is the `where` of a `Domain`.
     """
 
-    def __init__(
-        self, network: Network, bounds: Bounds | None, first_excluded: Callable[[Array], int] | None
-    ) -> None:
-        self._network, self._bounds, self._first_excluded = network, bounds, first_excluded
+    def __init__(self, network: Network, bounds: Bounds | None, region: Any) -> None:
+        self._network, self._bounds, self._region = network, bounds, region
         if bounds is not None:
             self._accepted = {kind: native.Box(*self._limits(kind)) for kind in (FLOAT64, FLOAT32)}
 
@@ -55,7 +53,7 @@ class RestrictedNetwork:
         if extrapolate or self._bounds is None:
             return network(X, out)
         if out is None and hasattr(X, "__widenet_network__"):
-            traced: Array = X.__widenet_network__(network, self._limits(FLOAT64))
+            traced: Array = X.__widenet_network__(network, self._limits(FLOAT64), self._region)
             return traced
         if out is not None:
             # The whole input is checked first, so that a bad point leaves `out` as it was.
@@ -68,7 +66,7 @@ class RestrictedNetwork:
         points, batch = network._points(X)
         result = np.empty(batch + network._output_shape, network._dtype)
         in_box = network._evaluator.evaluate_inside(points, result, self._accepted[points.dtype])
-        if not in_box or self._first_excluded:
+        if not in_box or self._region:
             self._check_inside(points)
         return result if result.ndim else result[()]
 
@@ -101,7 +99,7 @@ class RestrictedNetwork:
             return
         if (row := self._accepted[points.dtype].first_outside(points)) >= 0:
             why = self._outside_box(points, row)
-        elif self._first_excluded and (row := self._first_excluded(points)) >= 0:
+        elif self._region and (row := self._region.first_outside(points)) >= 0:
             why = "it is in the box, but not in the region. "
         else:
             return

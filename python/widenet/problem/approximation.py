@@ -71,7 +71,7 @@ class Approximation(RestrictedNetwork):
             check_order(domain, network.columns)
             network = with_columns(network, domain.names)
         region = None if domain is None else domain.where
-        super().__init__(network, domain, region.first_outside if region else None)
+        super().__init__(network, domain, region)
 
     @property
     def claim(self) -> Claim:

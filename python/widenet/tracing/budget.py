@@ -9,7 +9,7 @@ class Costs:
     """The usual seconds that each piece of work takes."""
 
     instruction: float = 7e-6  # One of f's, followed by the watcher.
-    operation: float = 40e-6  # On a symbolic array or number, apart from its nodes.
+    operation: float = 70e-6  # On a symbolic array or number, apart from its nodes.
     node: float = 4e-6  # Made or found in a graph.
     enclosed_step: float = 3e-6  # Of a test, compiled to see if the box settles it.
 

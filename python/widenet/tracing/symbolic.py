@@ -338,13 +338,17 @@ class Symbolic(Opaque):
         return self._like(nodes, np.dtype(dtype))
 
     @refusing
-    def __widenet_network__(self, network: Network, box: Any = ((), ())) -> Symbolic:
-        """Stand in for `network(self)`, undefined outside a box given by its two corners."""
+    def __widenet_network__(
+        self, network: Network, box: Any = ((), ()), region: Any = None
+    ) -> Symbolic:
+        """Stand in for `network(self)`, undefined outside a region, or a box's two corners."""
         graph, d = self._graph, network.n_inputs
         batch = self.shape if d == 1 and self.ndim <= 1 else self.shape[:-1]
         graph.networks += [] if network in graph.networks else [network]
         results = []
         for point in self._nodes.reshape(*batch, d).reshape(-1, d).tolist():
+            if region:
+                _require_inside(region, point)
             for i, (low, high) in enumerate(zip(*box, strict=True)):
                 room = (point[i] - low).apply("minimum", high - point[i])
                 root = room.apply("power", value=0.5)
@@ -391,6 +395,19 @@ class Scalar(Symbolic):
                 if decide(NUMPY_RULES["greater_equal"](node.graph.lift(size), sign * node)):
                     return sign * size
         self._graph.refuse_numbers("it needs their numbers, as an index or a count", advice.INDEX)
+
+
+def _require_inside(region: Any, point: list[Node]) -> None:
+    graph = point[0].graph
+    if region.formula is None:
+        graph.refuse("it calls a model whose region has no formula", "Call its .network")
+    nodes: list[Node] = []
+    for operation, operands, value in region.formula.steps:
+        if operation == "input":
+            nodes.append(point[int(value)])
+        else:
+            nodes.append(graph.node(operation, *(nodes[i] for i in operands), value=value))
+    graph.call.require(nodes[-1], f"calls a model outside its region{graph.place()}")
 
 
 def has_rule(function: Any) -> bool:
