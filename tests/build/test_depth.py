@@ -8,8 +8,11 @@ from scipy.special import ndtr
 
 import widenet as wn
 from tests.oracles.reference import plain, worst_error
+from widenet.assess.search import search
 from widenet.build.growth import growth
 from widenet.build.growth.policy import RacePolicy
+from widenet.problem.sampler import Sampler
+from widenet.problem.target import Target
 
 SQUARE = [(-1, 1)] * 2
 TURN = np.random.default_rng(0).normal(size=(4, 4)) / 2
@@ -139,3 +142,17 @@ def test_a_stopped_race_gives_its_leader(monkeypatch):
     with pytest.raises(KeyboardInterrupt) as stop:
         wn.approximate(call, HARD["option"][1], 1e-3, prove=False)
     assert worst_error(stop.value.best, call, 5000).max() <= 2 * 1e-3 * min(rounds)
+
+
+def test_a_ghost_peak_of_a_deep_network_is_found():
+    """The network has a narrow bump where the target is flat, which no random point lands on."""
+    centre = np.linspace(0.1, 0.9, 12)
+    squares = wn.Dense(np.eye(12), -centre, "square")
+    ghost = wn.Network(
+        [squares, wn.Dense(np.full((1, 12), -9.0), [0], "tanh"), wn.Dense([[1]], [1])]
+    )
+    # Ripples far above the bump's tails keep climbs on the error from following those.
+    samples = Sampler(Target(lambda X: 0.01 * np.sin(40 * X[:, 0]), wn.Domain([(0, 1)] * 12), True))
+    samples.add(np.zeros((1, 12)))
+    found = search(ghost, samples, np.ones(1), 4000, np.random.default_rng(0), lambda: False)
+    assert found > 0.9

@@ -108,11 +108,13 @@ def bending_layer(network: Network) -> Dense:
 
 
 def is_deep(network: Network) -> bool:
-    """Return whether a layer after the `bending_layer` bends too, other than by `exp`."""
-    later = network.layers[1 + _takes_logs(network) :]
-    return any(
-        set(np.atleast_1d(layer.activation).tolist()) - {"identity", "exp"} for layer in later
-    )
+    """Return whether a layer after the `bending_layer` bends too, and is not just a link."""
+    for layer in network.layers[1 + _takes_logs(network) :]:
+        # A link takes up to two exponentials for each output.
+        is_link = layer.shape[0] <= 2 * network.n_outputs
+        if set(np.atleast_1d(layer.activation).tolist()) - {"identity", "exp" * is_link}:
+            return True
+    return False
 
 
 def is_kinked(network: Network) -> bool:

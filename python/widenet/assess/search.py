@@ -10,6 +10,7 @@ from ..core.arguments import Array
 from ..core.layers import Dense
 from ..core.network import Network
 from ..problem.sampler import Sampler
+from ..problem.target import Target
 from ..verify.falsification import PATTERN, calls_per_round, climb, scatter
 from . import margins
 from .climbs import POLICY as CLIMBS
@@ -48,6 +49,11 @@ class SearchPolicy:
     # Every corner is tried if there are this few.
     most_corners: int = 4096
     corner_share: float = 0.03
+    # Climbs on a deep network itself, of which only the ends take calls.
+    summits: int = 500
+    summit_share: float = 0.03
+    summit_rounds: int = 15
+    summit_step: float = 0.1
     # Many short climbs find the peaks, and a few long ones reach the top of sharp ones.
     rounds: tuple[int, ...] = 12, 14, 40
     # The calls in each of those: enough to climb most peaks of a small network, with a ceiling.
@@ -123,6 +129,8 @@ def _one_pass(
         samples.add(target.from_unit(marks))
     if 2**d <= min(POLICY.corner_share * calls, POLICY.most_corners):
         samples.add(target.from_unit(every_corner(d)))
+    if is_deep(network) and (count := int(min(POLICY.summits, POLICY.summit_share * calls))):
+        samples.add(target.from_unit(_summits(network, target, count, rng)))
     search_valleys(network, samples, aims, calls, rng)
     if with_features and not should_stop():
         find_features(samples, POLICY.feature_share * calls, rng)
@@ -157,6 +165,24 @@ def _one_pass(
         if effort := effort_within(samples, min(each, POLICY.climb_share * calls), rounds):
             climbs.run(samples.unit_points, samples.residuals(network), *effort)
     return climbs.largest(samples.errors(network).max(axis=0))
+
+
+def _summits(network: Network, target: Target, count: int, rng: np.random.Generator) -> Array:
+    """Return local extremes of the network itself, in the unit cube. Finding them costs no calls.
+
+    A deep network can have a ghost of a peak in a place where the target and the error are flat.
+    """
+    outputs, signs = rng.integers(network.n_outputs, size=count), rng.choice([-1, 1], (count, 1))
+
+    def height_at(trials: Array, who: Array) -> Array:
+        values = network(target.from_unit(trials.reshape(-1, target.dimension)))
+        values = values.reshape(*trials.shape[:2], -1)[np.arange(len(who)), :, outputs[who]]
+        return np.asarray(signs[who] * np.nan_to_num(values.astype(float)))
+
+    unit = suspects(network, target, count, rng)
+    heights, step = height_at(unit[:, None], np.arange(count))[:, 0], np.array(POLICY.summit_step)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return climb(height_at, unit, heights, step, rng, POLICY.summit_rounds)[0]
 
 
 def _used_weights(layer: Dense) -> int:
