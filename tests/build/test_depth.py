@@ -149,7 +149,7 @@ def test_a_ghost_peak_of_a_deep_network_is_found():
     centre = np.linspace(0.1, 0.9, 12)
     squares = wn.Dense(np.eye(12), -centre, "square")
     ghost = wn.Network(
-        [squares, wn.Dense(np.full((1, 12), -9.0), [0], "tanh"), wn.Dense([[1]], [1])]
+        [squares, wn.Dense(np.full((1, 12), -60.0), [4], "sigmoid"), wn.Dense([[1]], [0])]
     )
     # Ripples far above the bump's tails keep climbs on the error from following those.
     samples = Sampler(Target(lambda X: 0.01 * np.sin(40 * X[:, 0]), wn.Domain([(0, 1)] * 12), True))
