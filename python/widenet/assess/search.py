@@ -67,6 +67,9 @@ class SearchPolicy:
     layer_probes_per_input: int = 500
     most_layer_inputs: int = 30
     layer_share: float = 0.02
+    # A region's thin layers lie along no face, so there as many more go at these distances from
+    # large errors.
+    region_decades: tuple[float, float] = 1.5, 3.5
     # A first step is this share of the spacing of the neurons, and at most `longest_step`.
     step_share: float = 1 / 3
     longest_step: float = 0.25
@@ -161,7 +164,12 @@ def _one_pass(
             break
         if d > 1 and in_layers:
             rows = _drawn_by_error(samples.errors(network), aims, in_layers, rng)
-            samples.add(target.from_unit(into_layers(samples.unit_points[rows], weight, rng)))
+            unit = samples.unit_points[rows]
+            samples.add(target.from_unit(into_layers(unit, weight, rng)))
+            if target.domain.where:
+                distances = 10 ** -rng.uniform(*POLICY.region_decades, (len(unit), 1))
+                near = np.clip(unit + distances * rng.normal(size=unit.shape), 0, 1)
+                samples.add(target.from_unit(near))
         if effort := effort_within(samples, min(each, POLICY.climb_share * calls), rounds):
             climbs.run(samples.unit_points, samples.residuals(network), *effort)
     return climbs.largest(samples.errors(network).max(axis=0))
