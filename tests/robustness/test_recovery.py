@@ -63,7 +63,9 @@ def test_failed_allocation():
 
 @pytest.mark.skipif(os.name != "posix", reason="uses timer signals and fork")
 def test_interrupts_and_then_a_fork():
+    # CPython exits by SIGINT at the end if an interrupt once left an `exec`, as imports run them.
     code = """
+    import scipy.optimize, scipy.spatial, scipy.stats
     many = rng.random((10**6, 2))
     noise = rng.random(10**6)
     wild = wn.shallow(30 * rng.normal(size=(3000, 6)), 0, rng.normal(size=3000), 0, "sin")
