@@ -111,8 +111,8 @@ def is_deep(network: Network) -> bool:
     """Return whether a layer after the `bending_layer` bends too, and is not just a link."""
     for layer in network.layers[1 + _takes_logs(network) :]:
         # A link takes up to two exponentials for each output.
-        is_link = layer.shape[0] <= 2 * network.n_outputs
-        if set(np.atleast_1d(layer.activation).tolist()) - {"identity", "exp" * is_link}:
+        links = {"identity", "exp"} if layer.shape[0] <= 2 * network.n_outputs else {"identity"}
+        if set(np.atleast_1d(layer.activation).tolist()) - links:
             return True
     return False
 
@@ -172,6 +172,13 @@ def along_edges(corners: Array, count: int, rng: np.random.Generator) -> Array:
     axes[::2, 1] = axes[::2, 0]
     np.put_along_axis(unit, axes, rng.random(axes.shape), axis=1)
     return unit
+
+
+def jittered(unit: Array, decades: tuple[float, float], rng: np.random.Generator) -> Array:
+    """Move each point in a random direction, by a distance that is even over some decades."""
+    distances = 10 ** -rng.uniform(*decades, (len(unit), 1))
+    moved: Array = np.clip(unit + distances * rng.normal(size=unit.shape), 0, 1)
+    return moved
 
 
 def cloud_around(centre: Array, count: int, rng: np.random.Generator) -> Array:

@@ -23,6 +23,7 @@ from .probes import (
     into_layers,
     is_deep,
     is_kinked,
+    jittered,
     landmarks,
     on_unit_cube,
     suspects,
@@ -167,9 +168,7 @@ def _one_pass(
             unit = samples.unit_points[rows]
             samples.add(target.from_unit(into_layers(unit, weight, rng)))
             if target.domain.where:
-                distances = 10 ** -rng.uniform(*POLICY.region_decades, (len(unit), 1))
-                near = np.clip(unit + distances * rng.normal(size=unit.shape), 0, 1)
-                samples.add(target.from_unit(near))
+                samples.add(target.from_unit(jittered(unit, POLICY.region_decades, rng)))
         if effort := effort_within(samples, min(each, POLICY.climb_share * calls), rounds):
             climbs.run(samples.unit_points, samples.residuals(network), *effort)
     return climbs.largest(samples.errors(network).max(axis=0))

@@ -33,7 +33,7 @@ from .sequential.route import SequentialDesign, suits, suits_derivatives
 from .session import Session, Start
 
 _FEWEST_CALLS = 20
-# Gauss-Newton steps gain nothing from more than about six layers.
+# It is well above the five layers that are chosen unasked.
 _MOST_DEPTH = 16
 # The least that a smooth target takes with no budget, for each input. `bench/run approximate`.
 _USUAL_CALLS = 10_000
@@ -77,8 +77,8 @@ def approximate(
         jacobian_tol: the largest error in first derivatives, which is always measured: a number
             or a `wn.relative`, one for each input in a list or a dict, or (m, d) of them, with None
             for no claim. Without `jacobian`, the derivatives come from tracing `f`.
-        activation: any continuous one that is not a polynomial. By default it is "tanh", which
-            a layer of "square" or "exp" may join where one layer of it does badly.
+        activation: any continuous one that is not a polynomial. By default it is "tanh", with
+            "square", "sin", "exp" or "log" neurons where one layer of it does badly.
         depth: the number of hidden layers. By default it is one where that does well, and
             otherwise whatever does best.
         dtype: of the network. The claim is for its weights and arithmetic in this dtype.

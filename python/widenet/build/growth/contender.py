@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...assess.probes import jittered
 from ...core.arguments import Array
 from ...core.network import Network
 from ...problem.chart import Chart
@@ -174,9 +175,7 @@ class Contender(abc.ABC):
         rng, odds = self._rng, np.square(self.errors()[self._rows]) * self._importance + 1e-300
         rows = rng.choice(self._rows, count, p=odds / odds.sum())
         centres = self._samples.target.to_unit(self._samples.points[rows])
-        distances = 10 ** -rng.uniform(*ROWS.confined_decades, (count, 1))
-        near: Array = np.clip(centres + distances * rng.normal(size=centres.shape), 0, 1)
-        return near
+        return jittered(centres, ROWS.confined_decades, rng)
 
     def _penalties(self, misfit: float, size: float) -> tuple[float, float]:
         """Return the ridge and the decay, given the typical residual and the targets' size."""
